@@ -22,6 +22,7 @@
 
 #[cfg(feature = "clap")]
 mod args;
+#[cfg(feature = "questions")]
 pub mod ask;
 pub mod auth;
 mod builder;
@@ -47,6 +48,7 @@ mod wire;
 
 #[cfg(feature = "clap")]
 pub use args::{EgressArgs, ServeArgs};
+#[cfg(feature = "questions")]
 pub use ask::{Answer, Ask};
 pub use auth::Identity;
 pub use builder::{Bound, Server};
@@ -74,10 +76,12 @@ pub use wire::{
 
 /// What most servers use: `use sluicegate::prelude::*`.
 pub mod prelude {
+    #[cfg(feature = "questions")]
+    pub use crate::{Answer, Ask};
     pub use crate::{
-        Answer, Arg, Args, Ask, Content, Context, Error, Explain, Forwarded, Group, Handle,
-        Identity, Json, Level, Partial, Prompt, PromptMessage, Rejection, Resource, Result, Secret,
-        Server, Source, State, Task, Tool, ToolResult, Untrusted, prompt, resource, tool,
+        Arg, Args, Content, Context, Error, Explain, Forwarded, Group, Handle, Identity, Json,
+        Level, Partial, Prompt, PromptMessage, Rejection, Resource, Result, Secret, Server, Source,
+        State, Task, Tool, ToolResult, Untrusted, prompt, resource, tool,
     };
     #[cfg(feature = "upstream")]
     pub use crate::{Origin, Upstream, egress::Client as Egress};

@@ -90,7 +90,7 @@ async fn each_broken_promise_is_a_tool_error_that_names_its_field() {
     }
     let narrow =
         connect(Server::new("s").tool(Tool::new("t", |n: Vec<u32>| n.len()).args(["n"]))).await;
-    assert_has(&tool_error(&narrow, "t", json!({ "n": [1, 5_000_000_000u64] })).await, "`n.[1]`");
+    assert_has(&tool_error(&narrow, "t", json!({ "n": [1, 5_000_000_000u64] })).await, "`n[1]`");
 }
 
 #[tokio::test]

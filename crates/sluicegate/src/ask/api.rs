@@ -115,7 +115,7 @@ impl Ask {
         self.elicit(key, json!({ "message": message, "requestedSchema": schema })).await?.try_map(
             |content| {
                 let content = if content.is_null() { json!({}) } else { content };
-                Checker::new(schema)?.repaired(&content.to_string()).map_err(|why| unfit(key, why))
+                Checker::new(schema)?.repaired(content).map_err(|why| unfit(key, why))
             },
         )
     }

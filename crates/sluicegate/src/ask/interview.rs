@@ -1,7 +1,7 @@
 //! The questions and answers of one call, over however many rounds it takes.
 
 use super::seal::KeyRing;
-use crate::call::{Context, Frame, Question};
+use crate::call::{Context, Frame, Question, Rounds};
 use crate::error::{Error, Result};
 use crate::wire::{Body, Request, RpcError, json};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -30,7 +30,7 @@ pub(crate) struct Binding {
     pub(crate) caller: Vec<u8>,
     pub(crate) method: String,
     pub(crate) subject: String,
-    pub(crate) arguments: String,
+    pub(crate) arguments: Value,
 }
 
 #[derive(Default)]
@@ -58,9 +58,7 @@ struct Asked {
 
 impl Binding {
     fn digest(&self) -> String {
-        let arguments =
-            serde_json::from_str(&self.arguments).unwrap_or_else(|_| json!(self.arguments));
-        digest(json!([self.caller, self.method, self.subject, arguments]))
+        digest(json!([self.caller, self.method, self.subject, self.arguments]))
     }
 }
 
@@ -78,17 +76,21 @@ impl Interview {
         patience: Duration,
         has_session: bool,
     ) -> Result<Self, RpcError> {
-        let answers =
-            request.params.input_responses.map(Map::<String, Value>::deserialize).transpose();
+        let answers = request
+            .params
+            .given("inputResponses")
+            .map(Map::<String, Value>::deserialize)
+            .transpose();
         let answers =
             answers.map_err(|_| RpcError::invalid_params("inputResponses must be an object"))?;
-        let is_later_round = answers.is_some() || request.params.request_state.is_some();
+        let is_later_round = answers.is_some() || request.params.given("requestState").is_some();
         let mut state = State::default();
-        match request.params.request_state {
+        match request.params.given("requestState") {
             None => state.volunteered = answers.unwrap_or_default(),
             Some(sealed) => {
-                let plain = json::string(sealed)
-                    .and_then(|sealed| keys.open(&sealed, binding.digest().as_bytes()));
+                let plain = sealed
+                    .as_str()
+                    .and_then(|sealed| keys.open(sealed, binding.digest().as_bytes()));
                 let carried =
                     plain.and_then(|plain| serde_json::from_slice::<Carried>(&plain).ok());
                 let carried = carried
@@ -111,10 +113,6 @@ impl Interview {
             is_later_round,
             state: Mutex::new(state),
         })
-    }
-
-    pub(crate) fn is_later_round(&self) -> bool {
-        self.is_later_round
     }
 
     pub(super) async fn ask(
@@ -202,9 +200,14 @@ impl Interview {
     pub(super) fn remember(&self, key: &str, value: Value) {
         self.state.lock().carried.memos.insert(key.to_owned(), value);
     }
+}
 
-    /// What replaces the handler's result while questions are open, even if it ignored the error.
-    pub(crate) fn unfinished(&self) -> Option<Body> {
+impl Rounds for Interview {
+    fn is_later_round(&self) -> bool {
+        self.is_later_round
+    }
+
+    fn unfinished(&self) -> Option<Body> {
         let mut state = self.state.lock();
         if state.open.is_empty() {
             return None;

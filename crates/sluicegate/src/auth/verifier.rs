@@ -32,8 +32,7 @@ pub(crate) struct PresentedToken(pub(crate) http::HeaderValue);
 
 impl PresentedToken {
     pub(crate) fn bearer(&self) -> Option<&str> {
-        let (scheme, token) =
-            simdutf8::basic::from_utf8(self.0.as_bytes()).ok()?.split_once(' ')?;
+        let (scheme, token) = str::from_utf8(self.0.as_bytes()).ok()?.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then_some(token.trim_ascii())
     }
 }

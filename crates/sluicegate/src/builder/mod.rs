@@ -5,7 +5,6 @@ mod serve;
 
 pub use serve::Bound;
 
-use crate::ask::KeyRing;
 use crate::auth::Identity;
 use crate::call::{AllowList, State};
 use crate::error::{Error, Result};
@@ -178,7 +177,8 @@ impl Server {
     }
 
     /// Seals the state between rounds of questions with these keys, which replicas must share.
-    pub fn sealing_keys(mut self, keys: KeyRing) -> Self {
+    #[cfg(feature = "questions")]
+    pub fn sealing_keys(mut self, keys: crate::ask::KeyRing) -> Self {
         self.core.keys = Some(keys);
         self
     }

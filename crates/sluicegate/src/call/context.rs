@@ -2,7 +2,7 @@
 
 use super::outbox::{Frame, Outbox};
 use crate::auth::Identity;
-use crate::wire::{Id, Level, Revision, notice};
+use crate::wire::{Body, Id, Level, Revision, notice};
 use http::{Extensions, request::Parts};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -32,13 +32,22 @@ impl Caller {
 }
 
 /// What the client said of itself, in this request or when its session began.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Peer<'a> {
-    pub(crate) capabilities: &'a str,
-    pub(crate) info: &'a str,
+    /// These two print as JSON, which only a call with a context pays for.
+    pub(crate) capabilities: &'a dyn fmt::Display,
+    pub(crate) info: &'a dyn fmt::Display,
     pub(crate) log_level: Option<Level>,
     /// Whether the server can send it requests, and get the answers.
     pub(crate) has_session: bool,
+}
+
+/// The questions of a call that may take several requests to finish.
+pub(crate) trait Rounds: Send + Sync {
+    /// What replaces the handler's result while questions are open, even if it ignored the error.
+    fn unfinished(&self) -> Option<Body>;
+
+    fn is_later_round(&self) -> bool;
 }
 
 pub(crate) struct Call {
@@ -48,8 +57,8 @@ pub(crate) struct Call {
     pub(crate) locals: Extensions,
     pub(crate) caller: Caller,
     pub(crate) revision: Revision,
-    pub(crate) capabilities: Box<str>,
-    pub(crate) client_info: Box<str>,
+    pub(crate) capabilities: String,
+    pub(crate) client_info: String,
     pub(crate) log_level: Option<Level>,
     pub(crate) progress_token: Option<Id>,
     pub(crate) outbox: Outbox,

@@ -6,7 +6,7 @@ mod forwarded;
 mod outbox;
 
 pub use context::Context;
-pub(crate) use context::{Call, Caller, Peer};
+pub(crate) use context::{Call, Caller, Peer, Rounds};
 pub(crate) use extract::Needs;
 pub use extract::{Extension, FromContext, RequestMeta, Setup, State};
 pub(crate) use forwarded::AllowList;

@@ -9,8 +9,7 @@ use crate::wait::within;
 use bytes::Bytes;
 use futures_util::FutureExt;
 use hyper::body::Incoming;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::server::conn::auto;
+use hyper_util::rt::TokioIo;
 use std::convert::Infallible;
 use std::io;
 use std::pin::pin;
@@ -20,7 +19,6 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_util::task::TaskTracker;
 
-const MAX_HEADER_BYTES: u32 = 64 << 10;
 const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 /// How long a refused connection is held so that it can read its refusal, and the pause after an error.
 const BRIEFLY: Duration = Duration::from_millis(250);
@@ -139,6 +137,19 @@ impl Hyper {
     }
 }
 
+#[cfg(feature = "http2")]
+fn protocols() -> hyper_util::server::conn::auto::Builder<hyper_util::rt::TokioExecutor> {
+    const MAX_HEADER_BYTES: u32 = 64 << 10;
+    let mut builder = hyper_util::server::conn::auto::Builder::new(Default::default());
+    builder.http2().max_header_list_size(MAX_HEADER_BYTES);
+    builder
+}
+
+#[cfg(not(feature = "http2"))]
+fn protocols() -> hyper::server::conn::http1::Builder {
+    hyper::server::conn::http1::Builder::new()
+}
+
 /// Has the kernel ignore new handshakes, so that none completes between the last accept and the
 /// close. Those clients are refused on their retry, before they have sent anything.
 #[cfg(target_os = "linux")]
@@ -228,8 +239,7 @@ impl<R: Respond> Acceptor<R> {
                 .respond(request)
                 .map(|response| Ok::<_, Infallible>(in_flight.until_sent(response)))
         });
-        let mut builder = auto::Builder::new(TokioExecutor::new());
-        builder.http2().max_header_list_size(MAX_HEADER_BYTES);
+        let builder = protocols();
         let mut connection = pin!(builder.serve_connection(socket, handle));
         tokio::select! {
             biased;

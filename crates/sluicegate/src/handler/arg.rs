@@ -1,5 +1,7 @@
 //! The name, description and constraints of one argument.
 
+use crate::schema::{Checker, Compile};
+use crate::wire::{Node, Tape};
 use serde_json::{Map, Value};
 
 /// Describes one argument of a handler. A `&str` converts to one that has only a name.
@@ -11,12 +13,14 @@ use serde_json::{Map, Value};
 pub struct Arg {
     pub(super) name: String,
     pub(super) keywords: Map<String, Value>,
+    /// None while no keyword constrains the value.
+    pub(super) check: Option<Compile>,
 }
 
 impl Arg {
     /// An argument with this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), keywords: Map::new() }
+        Self { name: name.into(), keywords: Map::new(), check: None }
     }
 
     /// Gives it another name than its parameter's.
@@ -26,12 +30,12 @@ impl Arg {
 
     /// What it means, for the model.
     pub fn description(self, text: &str) -> Self {
-        self.keyword("description", text)
+        self.note("description", text)
     }
 
     /// Makes it optional, with this value when it is left out.
     pub fn default(self, value: impl Into<Value>) -> Self {
-        self.keyword("default", value)
+        self.note("default", value)
     }
 
     /// The least number allowed.
@@ -76,13 +80,27 @@ impl Arg {
 
     /// Has clients mirror the value in the header `Mcp-Param-{name}`, for gateways to route on.
     pub fn header(self, name: &str) -> Self {
-        self.keyword("x-mcp-header", name)
+        self.note("x-mcp-header", name)
     }
 
     /// Any other JSON Schema keyword.
-    pub fn keyword(mut self, keyword: &str, value: impl Into<Value>) -> Self {
+    pub fn keyword(self, keyword: &str, value: impl Into<Value>) -> Self {
+        Self { check: Some(Checker::new), ..self.note(keyword, value) }
+    }
+
+    fn note(mut self, keyword: &str, value: impl Into<Value>) -> Self {
         self.keywords.insert(keyword.to_owned(), value.into());
         self
+    }
+
+    /// Lends its value: what was given, or else its default, or else null.
+    pub(super) fn with_value<T>(&self, arguments: Node<'_>, with: impl FnOnce(Node<'_>) -> T) -> T {
+        let mut tape = Tape::new();
+        let value = match arguments.given(&self.name) {
+            Some(given) => given,
+            None => tape.hold(self.keywords.get("default").unwrap_or(&Value::Null)),
+        };
+        with(value)
     }
 }
 

@@ -5,8 +5,8 @@ use super::function::Handler;
 use super::param::{Fault, Input, Shape, Source};
 use crate::call::{Context, Needs, Setup};
 use crate::error::{Error, Result};
-use crate::schema::{Audience, Checker, Generator, give_types_to_wildcards};
-use crate::wire::Output;
+use crate::schema::{Audience, Checker, Compile, Generator, give_types_to_wildcards};
+use crate::wire::{Node, Output, Tape};
 use futures_util::future::BoxFuture;
 use http::Extensions;
 use serde_json::{Map, Value, json};
@@ -20,7 +20,7 @@ pub(super) struct Function {
     start: Start,
     sources: Vec<Source>,
     pub(super) args: Vec<Arg>,
-    pub(super) schema: Option<Value>,
+    pub(super) schema: Option<(Value, Compile)>,
 }
 
 pub(crate) struct Endpoint {
@@ -51,10 +51,13 @@ impl Function {
             }
         }
         let args = assign_names(&sources, args)?;
-        let mut schema = schema.map_or_else(|| derive_schema(&sources, &args), Ok)?;
+        let (mut schema, compile) = match schema {
+            Some(given) => given,
+            None => (derive_schema(&sources, &args)?, strictest_check(&sources, &args)),
+        };
         require_plain_object(&mut schema)?;
         give_types_to_wildcards(&mut schema);
-        Ok(Endpoint { start, sources, args, checker: Checker::new(schema)?, needs: setup.needs })
+        Ok(Endpoint { start, sources, args, checker: compile(schema)?, needs: setup.needs })
     }
 }
 
@@ -113,11 +116,20 @@ fn derive_schema(sources: &[Source], args: &[Option<Arg>]) -> Result<Value> {
     Ok(generator.finish(root))
 }
 
+fn strictest_check(sources: &[Source], args: &[Option<Arg>]) -> Compile {
+    let of_types = sources.iter().filter_map(|source| match source {
+        Source::Named(shape) | Source::Whole(shape) => shape.check,
+        Source::Extracted(_) => None,
+    });
+    let of_keywords = args.iter().flatten().filter_map(|arg| arg.check);
+    of_types.chain(of_keywords).next().unwrap_or(Checker::left_to_types)
+}
+
 fn is_required(shape: &Shape, arg: &Arg) -> Result<bool> {
     let Some(default) = arg.keywords.get("default") else {
-        return Ok((shape.objection)(&Value::Null).is_some());
+        return Ok((shape.objection)(Node::NULL).is_some());
     };
-    match (shape.objection)(default) {
+    match (shape.objection)(Tape::new().hold(default)) {
         Some((_, why)) => {
             Err(Error::new(format!("the default of `{}` does not fit its type: {why}", arg.name)))
         }
@@ -148,55 +160,59 @@ impl Endpoint {
     /// handler runs when the work is polled.
     pub(crate) fn start(
         &self,
-        arguments: &str,
+        arguments: Node<'_>,
         context: Option<&Context>,
-    ) -> (Result<Work>, Option<String>) {
-        let attempt =
-            |arguments: &str| match (self.start)(&Input { arguments, args: &self.args, context }) {
+    ) -> (Result<Work>, Option<Value>) {
+        let attempt = |arguments: Node<'_>| {
+            let input =
+                arguments.is_object().then_some(Input { arguments, args: &self.args, context })?;
+            match (self.start)(&input) {
                 Ok(work) => Some(Ok(work)),
                 Err(Fault::Extractor(error)) => Some(Err(error)),
                 Err(Fault::Arguments) => None,
-            };
+            }
+        };
         if let Some(started) = self.checker.accepts(arguments).then(|| attempt(arguments)).flatten()
         {
             return (started, None);
         }
-        let invalid = |why| Err(Error::arguments(why));
-        match self.checker.repaired(arguments) {
-            Err(why) => (invalid(why), None),
-            Ok(repaired) => {
-                let text = repaired.to_string();
-                (attempt(&text).unwrap_or_else(|| invalid(self.objection(&repaired))), Some(text))
-            }
-        }
+        let repaired = match self.checker.repaired(arguments.to_value()) {
+            Ok(repaired) => repaired,
+            Err(why) => return (Err(Error::arguments(why)), None),
+        };
+        let mut tape = Tape::new();
+        let arguments = tape.hold(&repaired);
+        let started =
+            attempt(arguments).unwrap_or_else(|| Err(Error::arguments(self.objection(arguments))));
+        (started, Some(repaired))
     }
 
     /// The arguments as the handler would get them, or as they are if it would not run.
-    pub(crate) fn arguments_as_served(&self, arguments: &str) -> Value {
-        let repaired = (!self.checker.accepts(arguments))
-            .then(|| self.checker.repaired(arguments).ok())
-            .flatten();
-        repaired.or_else(|| serde_json::from_str(arguments).ok()).unwrap_or_default()
+    pub(crate) fn arguments_as_served(&self, arguments: Node<'_>) -> Value {
+        let fits = self.checker.accepts(arguments) && self.objection(arguments).is_empty();
+        let repaired = (!fits).then(|| self.checker.repaired(arguments.to_value()).ok());
+        repaired.flatten().unwrap_or_else(|| arguments.to_value())
     }
 
-    /// Why arguments that fit the schema do not fit the Rust types, such as an integer's width.
-    fn objection(&self, arguments: &Value) -> String {
+    /// Why the arguments do not fit the Rust types.
+    fn objection(&self, arguments: Node<'_>) -> String {
+        if !arguments.is_object() {
+            return "they must be an object".into();
+        }
         let objections =
             self.sources.iter().zip(&self.args).filter_map(|parameter| match parameter {
                 (Source::Named(shape), Some(arg)) => {
-                    let (path, why) = (shape.objection)(
-                        arguments
-                            .get(&arg.name)
-                            .or(arg.keywords.get("default"))
-                            .unwrap_or(&Value::Null),
-                    )?;
-                    Some((format!("{}.{path}", arg.name), why))
+                    let (path, why) = arg.with_value(arguments, shape.objection)?;
+                    Some(match arguments.get(&arg.name) {
+                        Some(_) => (format!("{}.{path}", arg.name).replace(".[", "["), why),
+                        None => (arg.name.clone(), "it is required".into()),
+                    })
                 }
                 (Source::Whole(shape), _) => (shape.objection)(arguments),
                 _ => None,
             });
         let lines =
-            objections.map(|(path, why)| format!("`{}`: {why:.400}", path.trim_end_matches('.')));
+            objections.map(|(path, why)| format!("`{:.100}`: {why}", path.trim_end_matches('.')));
         lines.collect::<Vec<_>>().join("; ")
     }
 }

@@ -7,9 +7,10 @@ use super::template::Template;
 use crate::auth::{Gate, is_scope};
 use crate::error::{Error, Result};
 use crate::schema::Checker;
-use crate::wire::{Body, Cache, Definition, Output, ResourceResult, RpcError, ToolResult};
+use crate::wire::{Body, Cache, Definition, Output, ResourceResult, RpcError, Tape, ToolResult};
 use http::Extensions;
 use serde_json::Value;
+use simd_json::DEFAULT_MAX_DEPTH;
 use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -34,7 +35,7 @@ pub(crate) struct Entry {
     pub(crate) template: Option<Template>,
     pub(super) output: Option<Checker>,
     pub(super) has_open_shape: bool,
-    cache: Cache,
+    pub(super) cache: Cache,
 }
 
 impl Draft {
@@ -104,7 +105,11 @@ impl Entry {
                 .structured_content
                 .as_ref()
                 .ok_or_else(|| "there is no structured content".to_owned());
-            let checked = json.and_then(|json| checker.check(json.get()));
+            let checked = json.and_then(|json| {
+                let mut tape = Tape::new();
+                let node = tape.read(json.get().as_bytes(), DEFAULT_MAX_DEPTH);
+                checker.check(node.map_err(|error| error.to_string())?)
+            });
             checked.map_err(|why| {
                 Error::new("The tool's result does not fit its own output schema.").because(why)
             })?;

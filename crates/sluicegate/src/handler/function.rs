@@ -5,10 +5,7 @@ use super::output::IntoResult;
 use super::param::{Fault, Input, Param, Source};
 use crate::error::Result;
 use crate::wire::Output;
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
-use std::fmt;
-use std::marker::PhantomData;
 
 /// A function that can serve an item whose result is `R`. It is implemented for you.
 #[diagnostic::on_unimplemented(
@@ -58,82 +55,8 @@ impl<R, F: Future<Output: IntoResult<R>> + Send + 'static> Returned<R, Later> fo
     }
 }
 
-/// A tuple with an `Option` for each parameter, which arguments are decoded into as they come.
-trait Slots<Markers>: Default {
-    fn read<'de, A: MapAccess<'de>>(
-        &mut self,
-        position: usize,
-        map: &mut A,
-    ) -> Result<(), A::Error>;
-
-    fn fill(input: &Input<'_>) -> Result<Self, Fault> {
-        if input.args.iter().all(Option::is_none) {
-            return Ok(Self::default());
-        }
-        let filler = Filler(Position(input), PhantomData);
-        serde_json::Deserializer::from_str(input.arguments)
-            .deserialize_map(filler)
-            .map_err(|_| Fault::Arguments)
-    }
-}
-
-struct Filler<'a, S, Markers>(Position<'a>, PhantomData<(S, Markers)>);
-
-impl<'de, S: Slots<Markers>, Markers> Visitor<'de> for Filler<'_, S, Markers> {
-    type Value = S;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<S, A::Error> {
-        let mut slots = S::default();
-        while let Some(position) = map.next_key_seed(self.0)? {
-            slots.read(position, &mut map)?;
-        }
-        Ok(slots)
-    }
-}
-
-/// Reads a key as the position of its parameter, or as one past the end.
-#[derive(Clone, Copy)]
-struct Position<'a>(&'a Input<'a>);
-
-impl<'de> DeserializeSeed<'de> for Position<'_> {
-    type Value = usize;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<usize, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for Position<'_> {
-    type Value = usize;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an argument's name")
-    }
-
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<usize, E> {
-        let args = self.0.args;
-        Ok(args
-            .iter()
-            .position(|arg| arg.as_ref().is_some_and(|arg| arg.name == key))
-            .unwrap_or(args.len()))
-    }
-}
-
 macro_rules! handler {
     ($(($position:tt $value:ident $Param:ident $Marker:ident))*) => {
-        impl<$($Param: Param<$Marker>, $Marker),*> Slots<($($Marker,)*)> for ($(Option<$Param>,)*) {
-            fn read<'de, A: MapAccess<'de>>(&mut self, position: usize, map: &mut A) -> Result<(), A::Error> {
-                match position {
-                    $($position => $Param::read(map).map(|value| self.$position = value),)*
-                    _ => map.next_value().map(|IgnoredAny| ()),
-                }
-            }
-        }
-
         #[diagnostic::do_not_recommend]
         impl<F, R, T, When, $($Param, $Marker),*> Handler<R, (When, $($Param, $Marker),*)> for F
         where
@@ -150,9 +73,8 @@ macro_rules! handler {
                 T::Value::output_schema()
             }
 
-            fn start(&self, input: &Input<'_>) -> Result<Work, Fault> {
-                let ($($value,)*) = <($(Option<$Param>,)*) as Slots<($($Marker,)*)>>::fill(input)?;
-                $(let $value = $value.map_or_else(|| $Param::supply(input, $position), Ok)?;)*
+            fn start(&self, _input: &Input<'_>) -> Result<Work, Fault> {
+                $(let $value = $Param::supply(_input, $position)?;)*
                 let function = self.clone();
                 Ok(Box::pin(async move { function($($value),*).settle().await.into_result().map(Into::into) }))
             }

@@ -4,7 +4,10 @@ use super::arg::Arg;
 use super::endpoint::Function;
 use super::entry::TaskSupport;
 use super::function::Handler;
+use super::template::Template;
 use crate::auth::Gate;
+use crate::error::Result;
+use crate::schema::{Checker, Compile};
 use crate::wire::{Cache, Completion, Definition, Icon};
 use serde_json::{Map, Value, json};
 use std::marker::PhantomData;
@@ -32,9 +35,10 @@ pub(crate) struct Draft {
     pub(super) timeout: Option<Duration>,
     pub(super) blocking: bool,
     pub(crate) writes: bool,
-    pub(super) checks_output: bool,
+    pub(super) output_check: Option<Compile>,
     pub(super) task: TaskSupport,
     pub(super) cache: Cache,
+    pub(super) template: Option<Result<Template>>,
 }
 
 impl<R> Item<R> {
@@ -48,9 +52,10 @@ impl<R> Item<R> {
             timeout: None,
             blocking: false,
             writes: false,
-            checks_output: false,
+            output_check: None,
             task: TaskSupport::None,
             cache: Cache::NONE,
+            template: None,
         };
         Self { draft, result: PhantomData }
     }
@@ -98,7 +103,7 @@ impl<R> Item<R> {
 
     /// Lists and enforces this schema instead of the one derived from the function.
     pub fn input_schema(mut self, schema: Value) -> Self {
-        self.draft.function.schema = Some(schema);
+        self.draft.function.schema = Some((schema, Checker::new));
         self
     }
 

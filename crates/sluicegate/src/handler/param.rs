@@ -6,9 +6,12 @@
 use super::arg::Arg;
 use crate::call::{Context, FromContext, Setup};
 use crate::error::{Error, Result};
+use crate::schema::{Checker, Compile};
+use crate::wire::Node;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::{DeserializeOwned, IgnoredAny, MapAccess};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use std::any::TypeId;
 use std::collections::BTreeMap;
 
 /// A type that a handler can take. It is implemented for you.
@@ -21,13 +24,6 @@ pub trait Param<Marker>: Sized + Send + 'static {
     #[doc(hidden)]
     fn source() -> Source;
 
-    /// Decodes the next value of the arguments into this parameter.
-    #[doc(hidden)]
-    fn read<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Option<Self>, A::Error> {
-        map.next_value().map(|IgnoredAny| None)
-    }
-
-    /// Makes the parameter when no argument was read into it.
     #[doc(hidden)]
     fn supply(input: &Input<'_>, position: usize) -> Result<Self, Fault>;
 }
@@ -44,24 +40,44 @@ pub enum Source {
 pub struct Shape {
     pub(super) schema: fn(&mut SchemaGenerator) -> Schema,
     /// Why a value does not decode, with the path to the fault; `None` if it does.
-    pub(super) objection: fn(&Value) -> Option<(String, String)>,
+    pub(super) objection: fn(Node<'_>) -> Option<(String, String)>,
+    /// None if decoding enforces the whole schema.
+    pub(super) check: Option<Compile>,
 }
 
 impl Shape {
-    fn of<T: DeserializeOwned + JsonSchema>() -> Self {
+    fn of<T: DeserializeOwned + JsonSchema + 'static>() -> Self {
+        Self { check: (!is_plain::<T>()).then_some(Checker::new), ..Self::unchecked::<T>() }
+    }
+
+    fn unchecked<T: DeserializeOwned + JsonSchema>() -> Self {
         Self {
             schema: SchemaGenerator::subschema_for::<T>,
             objection: |value| {
                 let error = serde_path_to_error::deserialize::<_, T>(value).err()?;
                 Some((error.path().to_string(), error.into_inner().to_string()))
             },
+            check: None,
         }
     }
 }
 
+/// An author's own type is never plain: its schema may promise what its decoding does not check.
+/// This folds to a constant, which is what lets the linker drop the validator.
+#[inline(always)]
+fn is_plain<T: 'static>() -> bool {
+    macro_rules! is_any {
+        ($($Type:ty),*) => { $(TypeId::of::<T>() == TypeId::of::<$Type>())||* };
+    }
+    macro_rules! is_made_of {
+        ($($Type:ty),*) => { is_any!($($Type, Option<$Type>, Vec<$Type>, Option<Vec<$Type>>),*) };
+    }
+    is_made_of!(String, bool, i8, i16, i32, i64, u8, u16, u32, u64, usize, f32, f64, Value)
+}
+
 #[doc(hidden)]
 pub struct Input<'a> {
-    pub(super) arguments: &'a str,
+    pub(super) arguments: Node<'a>,
     /// By position; `None` for a parameter that is not a named argument.
     pub(super) args: &'a [Option<Arg>],
     pub(super) context: Option<&'a Context>,
@@ -87,13 +103,9 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Param<Named> for T {
         Source::Named(Shape::of::<T>())
     }
 
-    fn read<'de, A: MapAccess<'de>>(map: &mut A) -> Result<Option<Self>, A::Error> {
-        map.next_value().map(Some)
-    }
-
     fn supply(input: &Input<'_>, position: usize) -> Result<Self, Fault> {
-        let default = input.args[position].as_ref().and_then(|arg| arg.keywords.get("default"));
-        T::deserialize(default.unwrap_or(&Value::Null)).map_err(|_| Fault::Arguments)
+        let arg = input.args[position].as_ref().expect("every argument is named at start-up");
+        arg.with_value(input.arguments, |value| T::deserialize(value)).map_err(|_| Fault::Arguments)
     }
 }
 
@@ -121,7 +133,7 @@ impl<T: DeserializeOwned + JsonSchema + Send + 'static> Param<Whole> for Args<T>
     }
 
     fn supply(input: &Input<'_>, _: usize) -> Result<Self, Fault> {
-        serde_json::from_str(input.arguments).map(Self).map_err(|_| Fault::Arguments)
+        T::deserialize(input.arguments).map(Self).map_err(|_| Fault::Arguments)
     }
 }
 
@@ -144,7 +156,7 @@ struct PartialFields {
 #[diagnostic::do_not_recommend]
 impl Param<Whole> for Partial {
     fn source() -> Source {
-        Args::<PartialFields>::source()
+        Source::Whole(Shape::unchecked::<PartialFields>())
     }
 
     fn supply(input: &Input<'_>, position: usize) -> Result<Self, Fault> {

@@ -13,7 +13,7 @@ use serde_json::json;
 ///
 /// A URI with variables is a template, and they become the handler's arguments: `{id}` is one
 /// segment, `{+path}` is several, and `{?page,size}` are optional query parameters. Values arrive
-/// percent-decoded, and a URI is not found if one holds a `..` segment, or `{id}` holds a slash.
+/// percent-decoded, and a URI is not found if one holds a `..` segment or a control character, or `{id}` holds a slash.
 ///
 /// ```
 /// # use sluicegate::prelude::*;
@@ -24,7 +24,10 @@ pub type Resource = Item<ResourceResult>;
 impl Resource {
     /// A resource served by a sync or async function.
     pub fn new<M>(uri: impl Into<String>, handler: impl Handler<ResourceResult, M>) -> Self {
-        Self::named(uri.into(), handler)
+        let mut resource = Self::named(uri.into(), handler);
+        let Draft { key, template, .. } = &mut resource.draft;
+        *template = key.contains('{').then(|| Template::parse(key));
+        resource
     }
 
     /// Its media type.
@@ -56,8 +59,9 @@ impl Resource {
 }
 
 impl Draft {
-    pub(crate) fn into_resource(self, shared: &Extensions) -> Result<Entry> {
-        let mut entry = self.compile(shared)?;
+    pub(crate) fn into_resource(mut self, shared: &Extensions) -> Result<Entry> {
+        let template = self.template.take().transpose()?;
+        let mut entry = Entry { template, ..self.compile(shared)? };
         if entry.key.split_once(':').is_none_or(|(scheme, _)| scheme.is_empty())
             || entry.key.contains(char::is_whitespace)
         {
@@ -66,8 +70,6 @@ impl Draft {
         if entry.is_app() && !entry.key.starts_with("ui://") {
             return Err(Error::new("an app's URI must begin with ui://"));
         }
-        entry.template =
-            entry.key.contains('{').then(|| Template::parse(&entry.key)).transpose()?;
         let mut arguments = entry.endpoint.schema()["properties"].as_object().into_iter().flatten();
         let is_variable =
             |name| entry.template.as_ref().is_some_and(|template| template.has_variable(name));

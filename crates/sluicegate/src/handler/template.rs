@@ -66,7 +66,7 @@ impl Template {
     }
 
     /// The variables as a JSON object, if the URI fits.
-    pub(crate) fn arguments(&self, uri: &str) -> Option<String> {
+    pub(crate) fn arguments(&self, uri: &str) -> Option<Value> {
         let groups = self.pattern.captures(uri)?;
         let mut arguments = Map::new();
         for ((name, is_one_segment), group) in self.path_variables.iter().zip(groups.iter().skip(1))
@@ -81,12 +81,13 @@ impl Template {
                 arguments.insert(name.to_owned(), decoded(value)?.into());
             }
         }
-        Some(Value::Object(arguments).to_string())
+        Some(arguments.into())
     }
 }
 
-/// `None` for a value that could lead out of a folder that it is joined to.
+/// `None` for a value that could lead out of a folder that it is joined to, or cut a path short.
 fn decoded(value: &str) -> Option<Cow<'_, str>> {
     let value = percent_decode_str(value).decode_utf8().ok()?;
-    value.split(SEPARATORS).all(|segment| segment != "..").then_some(value)
+    let climbs = value.split(SEPARATORS).any(|segment| segment == "..");
+    (!climbs && !value.contains(char::is_control)).then_some(value)
 }

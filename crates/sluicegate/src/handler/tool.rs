@@ -61,7 +61,7 @@ impl Tool {
     /// Lists this schema for the structured output, and checks each result against it.
     pub fn output_schema(mut self, mut schema: Value) -> Self {
         give_types_to_wildcards(&mut schema);
-        self.draft.checks_output = true;
+        self.draft.output_check = Some(Checker::new);
         self.member("outputSchema", schema)
     }
 
@@ -105,7 +105,7 @@ impl Tool {
 
 impl Draft {
     pub(crate) fn into_tool(self, shared: &Extensions) -> Result<Entry> {
-        let checks_output = self.checks_output;
+        let output_check = self.output_check;
         let mut entry = self.compile_named(shared)?;
         let schema = entry.endpoint.schema();
         let mut keys =
@@ -126,7 +126,7 @@ impl Draft {
         }
         if let Some(output) = entry.definition.get("outputSchema") {
             entry.has_open_shape = !is_object_schema(output);
-            entry.output = checks_output.then(|| Checker::new(output.clone())).transpose()?;
+            entry.output = output_check.map(|compile| compile(output.clone())).transpose()?;
         }
         if entry.endpoint.needs.starts_task && entry.task == TaskSupport::None {
             entry.task = TaskSupport::Optional;

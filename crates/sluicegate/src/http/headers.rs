@@ -86,7 +86,7 @@ pub(super) fn check_mirrored(
     headers: &HeaderMap,
     request: &Request<'_>,
 ) -> Result<(), RpcError> {
-    let stated = request.params.meta.stated_revision();
+    let stated = request.meta.revision;
     if let Some(stated) = stated {
         compare(headers, &REVISION, true, |header| header == stated)?;
     }
@@ -99,7 +99,7 @@ pub(super) fn check_mirrored(
     })?;
 
     let catalog = (request.method == "tools/call").then(|| core.handle.catalog());
-    let tool = catalog.as_ref().and_then(|catalog| catalog.tools.entries.get(&*subject));
+    let tool = catalog.as_ref().and_then(|catalog| catalog.tools.entries.get(subject));
     let Some(tool) = tool.filter(|tool| !tool.mirrored.is_empty()) else { return Ok(()) };
     // Repair can unwrap an argument, and it is the handler's value that the header must match.
     let arguments = tool.endpoint.arguments_as_served(request.arguments());

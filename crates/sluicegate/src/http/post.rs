@@ -7,7 +7,7 @@ use crate::call::Caller;
 use crate::server::Signal;
 use crate::session::{Exchange, Received, Sender, Session, Step, receive};
 use crate::wait::within;
-use crate::wire::{self, Answer, Id, Incoming, Invalid, Revision, RpcError};
+use crate::wire::{self, Answer, Id, Incoming, Invalid, Revision, RpcError, Tape};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{StatusCode, header};
@@ -57,8 +57,9 @@ impl HttpService {
                 Err(response) => return *response,
             }
         } else {
+            let mut tape = Tape::new();
             let received = self
-                .parse(&bytes, caller)
+                .parse(&mut tape, &bytes, caller)
                 .and_then(|incoming| self.start(incoming, caller, None, stated, &mut signals));
             (
                 received.unwrap_or_else(|invalid| Received::Answered(Answer::One(invalid.into()))),
@@ -116,10 +117,11 @@ impl HttpService {
 
     pub(super) fn parse<'a>(
         &self,
-        bytes: &'a [u8],
+        tape: &'a mut Tape<'a>,
+        bytes: &[u8],
         caller: &Caller,
     ) -> Result<Incoming<'a>, Invalid> {
-        let incoming = wire::parse(bytes, self.limits().depth, self.limits().batch)?;
+        let incoming = wire::parse(tape, bytes, self.limits().depth, self.limits().batch)?;
         for request in incoming.requests() {
             let checked = headers::check_mirrored(self.core(), &caller.parts.headers, request);
             checked.map_err(|error| Invalid { id: id_of(&incoming), error })?;

@@ -8,7 +8,7 @@ use crate::call::Caller;
 use crate::error::Result;
 use crate::server::Signal;
 use crate::session::{Event, EventId, Exchange, Opened, Received, Session, Step, Stream};
-use crate::wire::{Answer, Id, Invalid, Reply, Revision, RpcError};
+use crate::wire::{Answer, Id, Invalid, Reply, Revision, RpcError, Tape};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use http::{Method, StatusCode};
 use std::future::ready;
@@ -26,7 +26,8 @@ impl HttpService {
         signals: &mut Vec<Signal>,
     ) -> Result<(Received, Option<Session>), Box<Response>> {
         let refuse = |invalid: Invalid| self.answer(Answer::One(invalid.into()));
-        let incoming = self.parse(bytes, caller).map_err(refuse)?;
+        let mut tape = Tape::new();
+        let incoming = self.parse(&mut tape, bytes, caller).map_err(refuse)?;
         let (id, handshake) =
             (id_of(&incoming), incoming.requests().next().filter(|_| incoming.is_handshake()));
         let session = match (handshake, headers::text(&caller.parts.headers, &SESSION_ID)) {

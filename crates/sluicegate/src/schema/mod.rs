@@ -3,6 +3,9 @@
 mod check;
 mod generate;
 mod repair;
+#[cfg_attr(not(feature = "validation"), path = "no_validator.rs")]
+mod validator;
 
 pub use check::Checker;
+pub(crate) use check::Compile;
 pub(crate) use generate::{Audience, Generator, give_types_to_wildcards};

@@ -2,13 +2,17 @@
 //! schema, and changes a value only where the schema forbids it as it stands.
 
 use super::generate::names_type;
+use crate::wire::{Node, Tape};
 use serde_json::Value;
 
 /// How many references and unions are followed from one place. A schema may refer to itself.
 const MAX_BRANCHES: usize = 64;
+/// How deep JSON that came wrapped in a string may nest.
+const WRAPPED_DEPTH: usize = 64;
 
-pub(super) fn repair(value: &mut Value, schema: &Value, root: &Value) {
-    mend(value, &Shapes::of([schema], root));
+pub(super) fn repaired(mut value: Value, schema: &Value) -> Value {
+    mend(&mut value, &Shapes::of([schema], schema));
+    value
 }
 
 /// Every schema that may describe one value, with references and unions opened.
@@ -48,7 +52,7 @@ impl<'a> Shapes<'a> {
 fn mend(value: &mut Value, shapes: &Shapes<'_>) {
     if let Value::String(text) = value
         && !shapes.allow("string")
-        && let Ok(unwrapped) = serde_json::from_str(text)
+        && let Ok(unwrapped) = Tape::new().read(text.as_bytes(), WRAPPED_DEPTH).map(Node::to_value)
     {
         *value = unwrapped;
     }

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hashlink::LinkedHashMap;
 use http::Extensions;
 use percent_encoding::percent_decode_str;
-use std::borrow::Cow;
+use serde_json::{Value, json};
 use std::sync::{Arc, OnceLock};
 
 /// The methods that the server itself answers.
@@ -170,20 +170,17 @@ impl Catalog {
     }
 
     /// The resource at a URI, with its arguments: an exact match, or else the first template that fits.
-    pub(super) fn resource(&self, uri: &str) -> Option<(&Arc<Entry>, Cow<'static, str>)> {
+    pub(super) fn resource(&self, uri: &str) -> Option<(&Arc<Entry>, Value)> {
         // Needless escapes must not carry a URI past a gated entry to an open one that follows it.
         let plain = uri
             .contains('%')
             .then(|| percent_decode_str(uri).decode_utf8_lossy().replace('%', "%25"));
         let spellings = || [uri].into_iter().chain(plain.as_deref());
         let exact = spellings().find_map(|uri| self.resources.entries.get(uri));
-        exact.map(|entry| (entry, "{}".into())).or_else(|| {
+        exact.map(|entry| (entry, json!({}))).or_else(|| {
             let mut templates = self.templates.entries.values();
             templates.find_map(|entry| {
-                Some((
-                    entry,
-                    spellings().find_map(|uri| entry.template.as_ref()?.arguments(uri))?.into(),
-                ))
+                Some((entry, spellings().find_map(|uri| entry.template.as_ref()?.arguments(uri))?))
             })
         })
     }

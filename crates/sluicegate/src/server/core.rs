@@ -8,6 +8,7 @@ use super::observe::Observer;
 use super::rate::Rate;
 use super::switchboard::Switchboard;
 use super::tasks;
+#[cfg(feature = "questions")]
 use crate::ask::KeyRing;
 use crate::auth::Hierarchy;
 use crate::call::{AllowList, Caller};
@@ -44,6 +45,7 @@ pub(crate) struct Settings {
     pub(crate) hierarchy: Hierarchy,
     pub(crate) sessions: Option<bool>,
     pub(crate) store: Option<Arc<dyn Store>>,
+    #[cfg(feature = "questions")]
     pub(crate) keys: Option<KeyRing>,
     pub(crate) observer: Option<Box<dyn Observer>>,
 }
@@ -67,6 +69,7 @@ pub(crate) struct Core {
     pub(super) subscriptions: TaskTracker,
     pub(crate) shared: Arc<Extensions>,
     pub(super) middleware: Arc<[Middleware]>,
+    #[cfg(feature = "questions")]
     pub(super) keys: KeyRing,
     pub(super) rate: Arc<Rate>,
     pub(crate) observer: Option<Box<dyn Observer>>,
@@ -101,6 +104,7 @@ impl Core {
                 .or_insert(json!({ "mimeTypes": [Entry::APP_MIME_TYPE] }));
         }
         let asks = any(|entry| entry.endpoint.needs.questions);
+        #[cfg(feature = "questions")]
         if asks && store.is_shared() && settings.keys.is_none() {
             return Err(Error::new(
                 "this server asks questions and shares its store, so its replicas need one sealing key. Give each the same \
@@ -115,6 +119,7 @@ impl Core {
                 .private_if(settings.hides_gated),
             issues_sessions: settings.sessions.unwrap_or(is_dynamic || asks),
             allow_list: shared.get().cloned().unwrap_or_default(),
+            #[cfg(feature = "questions")]
             keys: settings.keys.unwrap_or_else(KeyRing::random),
             middleware: settings.middleware.into(),
             rate: Rate::new(settings.limits.calls_per_minute, &store),

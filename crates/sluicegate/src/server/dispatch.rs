@@ -7,9 +7,9 @@ use super::middleware::Target;
 use super::running::Started;
 use crate::call::{Caller, Peer};
 use crate::handler::Entry;
-use crate::wire::{Body, Completion, List, Output, Reply, Request, Revision, RpcError, json};
+use crate::wire::{Body, Completion, List, Output, Reply, Request, Revision, RpcError, Tape};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// A request, with everything that is known about who sent it.
@@ -42,22 +42,25 @@ impl Core {
     fn route(self: &Arc<Self>, asked: &Asked<'_>) -> Result<Started, RpcError> {
         let (request, catalog) = (asked.request, self.handle.catalog());
         let is_stateless = asked.revision.is_stateless();
-        match &*request.method {
+        match request.method {
             "tools/call" => {
                 let name = request.required_subject()?;
-                let entry = self.find(catalog.tools.entries.get(&*name), "tool", &name)?;
-                self.invoke(asked, Job::new(Target::Tool, entry, &name, request.arguments()))
+                let entry = self.find(catalog.tools.entries.get(name), "tool", name)?;
+                self.invoke(asked, Job::new(Target::Tool, entry, name, request.arguments()))
             }
             "prompts/get" if self.offers("prompts") => {
                 let name = request.required_subject()?;
-                let entry = self.find(catalog.prompts.entries.get(&*name), "prompt", &name)?;
-                self.invoke(asked, Job::new(Target::Prompt, entry, &name, request.arguments()))
+                let entry = self.find(catalog.prompts.entries.get(name), "prompt", name)?;
+                self.invoke(asked, Job::new(Target::Prompt, entry, name, request.arguments()))
             }
             "resources/read" if self.offers("resources") => {
                 let uri = request.required_subject()?;
                 let (entry, arguments) =
-                    catalog.resource(&uri).ok_or_else(|| RpcError::resource_not_found(&uri))?;
-                self.invoke(asked, Job::new(Target::Resource, entry, &uri, &arguments))
+                    catalog.resource(uri).ok_or_else(|| RpcError::resource_not_found(uri))?;
+                self.invoke(
+                    asked,
+                    Job::new(Target::Resource, entry, uri, Tape::new().hold(&arguments)),
+                )
             }
             "tools/list" => self.list(asked, List::Tools),
             "prompts/list" if self.offers("prompts") => self.list(asked, List::Prompts),
@@ -76,11 +79,11 @@ impl Core {
                 let entry = catalog.methods.entries.get(method);
                 let entry =
                     entry.ok_or_else(|| RpcError::unknown_method(method, asked.revision))?;
-                let mut params: Map<String, Value> = request.decode_params()?;
-                params.remove("_meta");
+                let params = request.params.members().filter(|(name, _)| *name != "_meta");
+                let params = params.map(|(name, value)| (name, value.to_value())).collect();
                 self.invoke(
                     asked,
-                    Job::new(Target::Method, entry, method, &Value::Object(params).to_string()),
+                    Job::new(Target::Method, entry, method, Tape::new().hold(&params)),
                 )
             }
         }
@@ -107,13 +110,13 @@ impl Core {
         let cursor = asked
             .request
             .params
-            .cursor
-            .map(|raw| json::string(raw).ok_or_else(unknown_cursor))
+            .given("cursor")
+            .map(|cursor| cursor.as_str().ok_or_else(unknown_cursor))
             .transpose()?;
         let is_known = asked.caller.identity().is_some();
         let page = Page {
             list,
-            cursor: cursor.as_deref().filter(|cursor| !cursor.is_empty()),
+            cursor: cursor.filter(|cursor| !cursor.is_empty()),
             size: self.limits.page,
             cache: self.list_cache.private_if(is_known),
             revision: asked.revision,
@@ -178,10 +181,14 @@ impl Core {
                 .filter(|others| others.is_object())
                 .cloned()
                 .unwrap_or(json!({}));
-            let partial = json!({ "value": argument.value, "arguments": others }).to_string();
+            let partial = json!({ "value": argument.value, "arguments": others });
+            let mut tape = Tape::new();
             return self.invoke(
                 asked,
-                Job { endpoint, ..Job::new(Target::Completion, entry, &entry.key, &partial) },
+                Job {
+                    endpoint,
+                    ..Job::new(Target::Completion, entry, &entry.key, tape.hold(&partial))
+                },
             );
         }
         self.admit(entry, asked.caller)?;

@@ -5,11 +5,12 @@ use super::dispatch::Asked;
 use super::middleware::{Invocation, Next, Target};
 use super::running::{Outcome, Running, Started};
 use super::tasks::Task;
+#[cfg(feature = "questions")]
 use crate::ask::{Binding, Interview};
-use crate::call::{Call, Caller, Context, RequestMeta};
+use crate::call::{Call, Caller, Context, RequestMeta, Rounds};
 use crate::error::{Error, Kind, Result};
 use crate::handler::{Endpoint, Entry, TaskSupport, Work};
-use crate::wire::{Body, Id, Output, RpcError, ToolResult};
+use crate::wire::{Body, Id, Node, Output, RpcError, ToolResult};
 use futures_util::FutureExt;
 use http::Extensions;
 use sha2::{Digest, Sha256};
@@ -32,7 +33,7 @@ pub(super) struct Job<'a> {
     pub(super) entry: &'a Arc<Entry>,
     pub(super) endpoint: &'a Endpoint,
     pub(super) subject: &'a str,
-    pub(super) arguments: &'a str,
+    pub(super) arguments: Node<'a>,
 }
 
 impl<'a> Job<'a> {
@@ -40,7 +41,7 @@ impl<'a> Job<'a> {
         target: Target,
         entry: &'a Arc<Entry>,
         subject: &'a str,
-        arguments: &'a str,
+        arguments: Node<'a>,
     ) -> Self {
         Self { target, entry, endpoint: &entry.endpoint, subject, arguments }
     }
@@ -114,32 +115,35 @@ impl Core {
             return Ok(None);
         }
         let mut locals = Extensions::new();
+        #[cfg(feature = "questions")]
         if (needs.questions || has_middleware)
             && matches!(job.target, Target::Tool | Target::Prompt | Target::Resource)
         {
-            let binding = Binding {
-                caller: self.fingerprint(asked.caller).map(Vec::from).unwrap_or_default(),
-                method: asked.request.method.to_string(),
-                subject: job.subject.to_owned(),
-                arguments: job.arguments.to_owned(),
-            };
-            let patience = self.limits.question_time;
-            locals.insert(Arc::new(Interview::resume(
-                asked.request,
-                binding,
-                &self.keys,
-                patience,
-                asked.peer.has_session,
-            )?));
+            let interview = Arc::new(self.interview(asked, job)?);
+            locals.insert::<Arc<dyn Rounds>>(interview.clone());
+            locals.insert(interview);
         }
         if needs.meta {
-            let params: serde_json::Value = asked.request.decode_params()?;
-            locals.insert(RequestMeta(params["_meta"].as_object().cloned().unwrap_or_default()));
+            let members = asked.request.params.get("_meta").unwrap_or(Node::EMPTY).members();
+            let owned = members.map(|(name, value)| (name.to_owned(), value.to_value()));
+            locals.insert(RequestMeta(owned.collect()));
         }
         if job.entry.task != TaskSupport::None {
             locals.extend(Task::plan(asked, job.entry, self.limits.task_time)?);
         }
         Ok(Some(self.context(asked, job.subject, locals)))
+    }
+
+    #[cfg(feature = "questions")]
+    fn interview(&self, asked: &Asked<'_>, job: &Job<'_>) -> Result<Interview, RpcError> {
+        let binding = Binding {
+            caller: self.fingerprint(asked.caller).map(Vec::from).unwrap_or_default(),
+            method: asked.request.method.to_owned(),
+            subject: job.subject.to_owned(),
+            arguments: job.arguments.to_value(),
+        };
+        let (patience, has_session) = (self.limits.question_time, asked.peer.has_session);
+        Interview::resume(asked.request, binding, &self.keys, patience, has_session)
     }
 
     /// A digest of the caller's identity, or failing that, of the credentials that they sent.
@@ -161,10 +165,10 @@ impl Core {
             locals,
             caller: asked.caller.concealed(),
             revision: asked.revision,
-            capabilities: asked.peer.capabilities.into(),
-            client_info: asked.peer.info.into(),
+            capabilities: asked.peer.capabilities.to_string(),
+            client_info: asked.peer.info.to_string(),
             log_level: asked.peer.log_level,
-            progress_token: asked.request.params.meta.progress_token.and_then(Id::from_json),
+            progress_token: asked.request.meta.progress_token.and_then(Id::read),
             outbox: Default::default(),
             cancelled: Default::default(),
             is_task: Default::default(),
@@ -193,7 +197,8 @@ impl Core {
         };
         let Some(context) = context.filter(|_| !self.middleware.is_empty()) else { return handler };
         // A policy must judge what the handler will get, not a spelling that is repaired into it.
-        let arguments = repaired.as_deref().unwrap_or(job.arguments).into();
+        let arguments =
+            repaired.map_or_else(|| job.arguments.to_string(), |json| json.to_string()).into();
         let (target, name, writes) = (job.target, job.subject.into(), job.entry.writes);
         let invocation = Invocation { target, name, arguments, writes, context: context.clone() };
         Box::pin(Next { chain: self.middleware.clone(), position: 0, invocation, handler }.run())
@@ -269,14 +274,13 @@ fn conclude(
     subject: &str,
     context: Option<&Context>,
 ) -> Outcome {
-    let interview = context.and_then(|context| context.0.locals.get::<Arc<Interview>>());
+    let rounds = context.and_then(|context| context.0.locals.get::<Arc<dyn Rounds>>());
     let is_rejected = result.as_ref().is_err_and(|error| error.rejection().is_some());
-    if let Some(questions) =
-        interview.filter(|_| !is_rejected).and_then(|interview| interview.unfinished())
+    if let Some(questions) = rounds.filter(|_| !is_rejected).and_then(|rounds| rounds.unfinished())
     {
         return Ok(questions);
     }
-    let may_cache = interview.is_none_or(|interview| !interview.is_later_round());
+    let may_cache = rounds.is_none_or(|rounds| !rounds.is_later_round());
     result.and_then(|output| entry.finish(output, subject, may_cache)).or_else(|error| match error
         .report(&entry.key)
     {

@@ -4,7 +4,7 @@ use super::core::Core;
 use super::dispatch::Asked;
 use super::running::{Outcome, Started};
 use crate::auth::Identity;
-use crate::wire::{Body, Output, Revision, Verdict, codes, json};
+use crate::wire::{Body, Output, Revision, Verdict, codes};
 use http::HeaderMap;
 use std::time::{Duration, Instant};
 use tracing::{Instrument, Span};
@@ -86,25 +86,23 @@ impl Core {
         asked: &Asked<'_>,
         serve: impl FnOnce(&Asked<'_>) -> Started,
     ) -> Started {
-        let (request, catalog, meta) =
-            (asked.request, self.handle.catalog(), &asked.request.params.meta);
+        let (request, catalog, meta) = (asked.request, self.handle.catalog(), &asked.request.meta);
         let subject = request.subject().unwrap_or_default();
-        let item = match &*request.method {
-            "tools/call" => catalog.tools.entries.get(&*subject),
-            "prompts/get" => catalog.prompts.entries.get(&*subject),
-            "resources/read" => catalog.resource(&subject).map(|(entry, _)| entry),
+        let item = match request.method {
+            "tools/call" => catalog.tools.entries.get(subject),
+            "prompts/get" => catalog.prompts.entries.get(subject),
+            "resources/read" => catalog.resource(subject).map(|(entry, _)| entry),
             _ => None,
         };
-        let stated = [meta.traceparent, meta.tracestate].map(|raw| json::string(raw?));
         let header = |name| asked.caller.parts.headers.get(name)?.to_str().ok();
         let Observation { span, upstream_headers, end } = observer.begin(&Observed {
-            method: if catalog.knows_method(&request.method) { &request.method } else { "unknown" },
+            method: if catalog.knows_method(request.method) { request.method } else { "unknown" },
             item: item.map(|entry| &*entry.key),
             identity: asked.caller.identity(),
             revision: asked.revision,
             over_http: asked.caller.over_http,
-            trace: if stated[0].is_some() {
-                stated.each_ref().map(Option::as_deref)
+            trace: if meta.trace[0].is_some() {
+                meta.trace
             } else {
                 ["traceparent", "tracestate"].map(header)
             },

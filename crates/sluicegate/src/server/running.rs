@@ -48,7 +48,7 @@ enum Stage {
 
 impl From<&Asked<'_>> for Heading {
     fn from(asked: &Asked<'_>) -> Self {
-        let (id, method) = (asked.request.id.clone(), &asked.request.method);
+        let (id, method) = (asked.request.id.clone(), asked.request.method);
         Self {
             id,
             revision: asked.revision,

@@ -89,7 +89,8 @@ impl FromContext for Task {
 }
 
 fn require_extension(asked: &Asked<'_>) -> Result<(), RpcError> {
-    let capabilities: Value = serde_json::from_str(asked.peer.capabilities).unwrap_or_default();
+    let capabilities: Value =
+        serde_json::from_str(&asked.peer.capabilities.to_string()).unwrap_or_default();
     if asked.revision.is_stateless() && capabilities["extensions"][EXTENSION].is_object() {
         return Ok(());
     }

@@ -6,11 +6,10 @@ use crate::call::{Caller, Peer};
 use crate::error::Result;
 use crate::server::{Asked, Core, Signal, Started};
 use crate::wire::{
-    Answer, Body, Id, Incoming, Level, Message, Notification, Reply, Request, Response, Revision,
-    RpcError,
+    Answer, Body, Id, Incoming, Level, Message, Node, Notification, Reply, Request, Response,
+    Revision, RpcError,
 };
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use std::sync::Arc;
 
 /// Where a message came from.
@@ -37,7 +36,7 @@ pub(crate) fn receive(
 ) -> Received {
     let stated =
         matches!(incoming, Incoming::Batch(_)).then(|| incoming.requests()).into_iter().flatten();
-    let stated = stated.filter_map(|request| request.params.meta.stated_revision());
+    let stated = stated.filter_map(|request| request.meta.revision);
     let latest = stated
         .map(|stated| stated.parse().unwrap_or(Revision::ALL[0]))
         .fold(sender.revision, Revision::max);
@@ -108,15 +107,15 @@ fn serve(core: &Arc<Core>, request: &Request<'_>, sender: &Sender<'_>) -> Starte
             ));
         }
     };
-    let meta = &request.params.meta;
-    let peer = if revision.is_stateless() {
-        let (capabilities, info) =
-            (meta.capabilities.map_or("", RawValue::get), meta.client.map_or("", RawValue::get));
-        Peer { capabilities, info, log_level: meta.log_level, has_session: false }
-    } else {
-        sender
-            .session
-            .map_or(Peer { log_level: Some(Level::Info), ..Peer::default() }, Session::peer)
+    let meta = &request.meta;
+    let [capabilities, info] =
+        &[meta.capabilities, meta.client].map(|said| said.unwrap_or(Node::NULL));
+    let peer = match sender.session {
+        _ if revision.is_stateless() => {
+            Peer { capabilities, info, log_level: meta.log_level, has_session: false }
+        }
+        Some(session) => session.peer(),
+        None => Peer { capabilities, info, log_level: Some(Level::Info), has_session: false },
     };
     let asked = Asked {
         request,
@@ -126,7 +125,7 @@ fn serve(core: &Arc<Core>, request: &Request<'_>, sender: &Sender<'_>) -> Starte
         session: sender.session.map(|session| &session.id),
         upstream_headers: None,
     };
-    let started = match &*request.method {
+    let started = match request.method {
         _ if revision.is_stateless() => return core.dispatch(&asked),
         "initialize" => initialize(core, &asked, sender.session),
         "logging/setLevel" => set_level(core, &asked, sender.session),
@@ -176,7 +175,7 @@ fn subscribe(
         RpcError::invalid_request("Subscriptions need a session. Send initialize first.")
     })?;
     let (uri, is_adding) = (
-        asked.request.required_subject()?.into_owned(),
+        asked.request.required_subject()?.to_owned(),
         asked.request.method == "resources/subscribe",
     );
     if is_adding && !core.may_subscribe(&uri, asked.caller)? {

@@ -7,7 +7,7 @@ use crate::call::Caller;
 use crate::error::{Explain, Result};
 use crate::server::{Core, Signal};
 use crate::session::{Received, Sender, Session, Step, receive};
-use crate::wire::{self, Answer, Id};
+use crate::wire::{self, Answer, Id, Tape};
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
@@ -209,7 +209,8 @@ impl Transport {
             Ok(bytes) => bytes,
             Err(invalid) => return answer(Answer::One(invalid.into())),
         };
-        let incoming = match wire::parse(&bytes, limits.depth, limits.batch) {
+        let mut tape = Tape::new();
+        let incoming = match wire::parse(&mut tape, &bytes, limits.depth, limits.batch) {
             Ok(incoming) => incoming,
             Err(invalid) => return answer(Answer::One(invalid.into())),
         };

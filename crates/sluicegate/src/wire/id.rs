@@ -1,5 +1,6 @@
 //! Request ids and progress tokens, which go back with the type they came with.
 
+use super::tape::{Node, Tape, View};
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::value::RawValue;
 
@@ -17,19 +18,16 @@ pub(crate) enum Id {
 
 impl Id {
     /// Reads a string or a whole number, however the number is written.
-    pub(crate) fn from_json(raw: &RawValue) -> Option<Self> {
-        let json = raw.get();
-        if json.len() > MAX_BYTES {
-            return None;
+    pub(crate) fn read(node: Node<'_>) -> Option<Self> {
+        match node.view() {
+            View::String(text) if text.len() <= MAX_BYTES => Some(Self::Text(text.into())),
+            View::Number(number) => {
+                let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() <= MAX_EXACT_FLOAT;
+                let whole = || number.as_f64().filter(is_whole).map(|float| float as i128);
+                number.as_i128().or_else(whole).map(Self::Number)
+            }
+            _ => None,
         }
-        if json.starts_with('"') {
-            return serde_json::from_str(json).ok().map(Self::Text);
-        }
-        let whole_float = || {
-            let float: f64 = json.parse().ok()?;
-            (float.fract() == 0.0 && float.abs() <= MAX_EXACT_FLOAT).then_some(float as i128)
-        };
-        json.parse().ok().or_else(whole_float).map(Self::Number)
     }
 
     pub(crate) fn as_i64(&self) -> Option<i64> {
@@ -52,7 +50,8 @@ impl Id {
 
 impl<'de> Deserialize<'de> for Id {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_json(<&RawValue>::deserialize(deserializer)?)
-            .ok_or_else(|| D::Error::custom("an id must be a string or a whole number"))
+        let json = <&RawValue>::deserialize(deserializer)?.get();
+        let id = Tape::new().read(json.as_bytes(), 1).ok().and_then(Self::read);
+        id.ok_or_else(|| D::Error::custom("an id must be a string or a whole number"))
     }
 }

@@ -1,8 +1,6 @@
-//! Small JSON tools that the fast path is built from.
+//! Writes JSON straight into a buffer.
 
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
-use std::borrow::Cow;
+use serde::Serialize;
 
 /// Writes the members of one object straight into a buffer.
 pub(crate) struct Object<'a> {
@@ -117,44 +115,4 @@ pub(crate) fn flatten_lines(mut json: &mut [u8]) {
         json[at] = b' ';
         json = &mut json[at..];
     }
-}
-
-/// The string that a raw value holds, borrowed unless it has escapes.
-pub(crate) fn string(raw: &RawValue) -> Option<Cow<'_, str>> {
-    let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
-    if inner.contains('\\') {
-        String::deserialize(raw).ok().map(Cow::Owned)
-    } else {
-        Some(Cow::Borrowed(inner))
-    }
-}
-
-/// Whether arrays and objects nest deeper than `limit`.
-pub(crate) fn nests_deeper(json: &[u8], limit: usize) -> bool {
-    if memchr::memchr2_iter(b'[', b'{', json).nth(limit).is_none() {
-        return false;
-    }
-    let (mut depth, mut at) = (0usize, 0);
-    while let Some(&byte) = json.get(at) {
-        at += 1;
-        match byte {
-            b'[' | b'{' if depth == limit => return true,
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            b'"' => at = end_of_string(json, at),
-            _ => {}
-        }
-    }
-    false
-}
-
-fn end_of_string(json: &[u8], mut at: usize) -> usize {
-    while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += offset + 1;
-        if json[at - 1] == b'"' {
-            return at;
-        }
-        at += 1;
-    }
-    json.len()
 }

@@ -1,18 +1,21 @@
-//! Reads a client's message in one pass, borrowing from its bytes.
+//! Sorts a client's JSON into requests, notifications and responses.
 //!
-//! Arguments stay raw, so that they can be decoded straight into a handler's types. A member that
-//! appears twice is refused: a gateway and a handler must never see two different requests.
+//! Arguments stay on the tape, so that they can be decoded straight into a handler's types.
 
+use super::decode::SERDE_JSON_MARK;
 use super::error::{RpcError, Verdict, codes};
 use super::id::{self, Id};
 use super::notice::Level;
 use super::revision::Revision;
-use super::{json, salvage};
-use serde::de::{self, DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_json::{Value, value::RawValue};
-use std::borrow::Cow;
-use std::marker::PhantomData;
+use super::salvage;
+use super::tape::{Members, Node, Tape, View};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use simd_json::ErrorType;
+
+/// Up to this many names are compared pair by pair, which needs no allocation.
+const FEW_MEMBERS: usize = 16;
 
 #[expect(clippy::large_enum_variant, reason = "boxing would put an allocation on the fast path")]
 pub(crate) enum Incoming<'a> {
@@ -29,9 +32,10 @@ pub(crate) enum Message<'a> {
 
 pub(crate) struct Request<'a> {
     pub(crate) id: Id,
-    pub(crate) method: Cow<'a, str>,
-    pub(crate) params: Params<'a>,
-    text: &'a str,
+    pub(crate) method: &'a str,
+    /// Always an object.
+    pub(crate) params: Node<'a>,
+    pub(crate) meta: Meta<'a>,
 }
 
 pub(crate) enum Notification {
@@ -51,134 +55,160 @@ pub(crate) struct Invalid {
     pub(crate) error: RpcError,
 }
 
-/// The members of `params` that routing needs. They are raw, because a custom method may use the
-/// same names for other types.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Params<'a> {
-    #[serde(borrow)]
-    name: Option<&'a RawValue>,
-    uri: Option<&'a RawValue>,
-    task_id: Option<&'a RawValue>,
-    request_id: Option<&'a RawValue>,
-    arguments: Option<&'a RawValue>,
-    pub(crate) cursor: Option<&'a RawValue>,
-    pub(crate) input_responses: Option<&'a RawValue>,
-    pub(crate) request_state: Option<&'a RawValue>,
-    #[serde(rename = "_meta", default, deserialize_with = "object_or_nothing")]
-    pub(crate) meta: Meta<'a>,
-}
-
-#[derive(Default, Deserialize)]
+/// What the protocol keeps in `params._meta`.
+#[derive(Default)]
 pub(crate) struct Meta<'a> {
-    #[serde(rename = "io.modelcontextprotocol/protocolVersion", borrow)]
-    revision: Option<Text<'a>>,
-    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    pub(crate) capabilities: Option<&'a RawValue>,
-    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
-    pub(crate) client: Option<&'a RawValue>,
-    #[serde(rename = "io.modelcontextprotocol/logLevel")]
+    pub(crate) revision: Option<&'a str>,
+    pub(crate) capabilities: Option<Node<'a>>,
+    pub(crate) client: Option<Node<'a>>,
     pub(crate) log_level: Option<Level>,
-    #[serde(rename = "progressToken")]
-    pub(crate) progress_token: Option<&'a RawValue>,
-    pub(crate) traceparent: Option<&'a RawValue>,
-    pub(crate) tracestate: Option<&'a RawValue>,
+    pub(crate) progress_token: Option<Node<'a>>,
+    /// The W3C `traceparent` and `tracestate`.
+    pub(crate) trace: [Option<&'a str>; 2],
 }
 
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
-#[serde(expecting = "a JSON-RPC message")]
-struct Envelope<'a> {
-    #[serde(borrow)]
-    jsonrpc: Text<'a>,
-    #[serde(default, deserialize_with = "even_null")]
-    id: Option<&'a RawValue>,
-    method: Option<Text<'a>>,
-    #[serde(default, deserialize_with = "object_or_nothing")]
-    params: Params<'a>,
-    #[serde(default, deserialize_with = "even_null")]
-    result: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
-}
-
-pub(crate) fn parse(
+pub(crate) fn parse<'a>(
+    tape: &'a mut Tape<'a>,
     bytes: &[u8],
     max_depth: usize,
     max_batch: usize,
-) -> Result<Incoming<'_>, Invalid> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-    let refuse = |error| salvage::refused(bytes, bytes, error);
-    let text =
-        simdutf8::basic::from_utf8(bytes).map_err(|_| refuse(unparsable("it is not UTF-8")))?;
-    if json::nests_deeper(bytes, max_depth) {
-        let why = format!("The message nests deeper than the limit of {max_depth} levels");
-        return Err(refuse(RpcError::invalid_request(why)));
-    }
-    if !text.starts_with('[') {
-        return parse_one(text).map(Incoming::One);
-    }
-    let members: Vec<&RawValue> =
-        serde_json::from_str(text).map_err(|error| refuse(unparsable(error)))?;
-    if members.is_empty() || members.len() > max_batch {
-        return Err(refuse(RpcError::invalid_request(format!(
-            "A batch must hold 1 to {max_batch} messages"
-        ))));
-    }
-    Ok(Incoming::Batch(members.into_iter().map(|member| parse_one(member.get())).collect()))
-}
-
-fn parse_one(text: &str) -> Result<Message<'_>, Invalid> {
-    let refuse = |error| salvage::refused(text.as_bytes(), text.as_bytes(), error);
-    let invalid =
-        |why: &str| refuse(RpcError::invalid_request(format!("Invalid request: {why:.200}")));
-    if text.starts_with('[') {
-        return Err(invalid("a batch cannot hold a batch"));
-    }
-    let envelope: Envelope =
-        serde_json::from_str(text).map_err(|error| {
-            match serde_json::from_str::<IgnoredAny>(text) {
-                Ok(_) => invalid(&error.to_string()),
-                Err(syntax) => refuse(unparsable(syntax)),
-            }
-        })?;
-    if envelope.jsonrpc.0 != "2.0" {
-        return Err(invalid("\"jsonrpc\" must be \"2.0\""));
-    }
-    let Envelope { id, method, params, result, error, .. } = envelope;
-    match (method, id) {
-        (Some(Text(method)), Some(id)) => {
-            let id = Id::from_json(id).ok_or_else(|| {
-                invalid(&format!(
-                    "the id must be a whole number or a string, of at most {} bytes",
-                    id::MAX_BYTES
-                ))
-            })?;
-            Ok(Message::Request(Request { id, method, params, text }))
+) -> Result<Incoming<'a>, Invalid> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let root = tape
+        .read(bytes, max_depth)
+        .map_err(|error| salvage::refused(bytes, bytes, unreadable(&error, bytes, max_depth)))?;
+    match root.view() {
+        View::Array(members) if (1..=max_batch).contains(&members.len()) => {
+            Ok(Incoming::Batch(members.map(message).collect()))
         }
-        (Some(Text(method)), None) => {
-            let cancelled = params.request_id.filter(|_| method == "notifications/cancelled");
-            let notification = cancelled.and_then(Id::from_json).map(Notification::Cancelled);
-            Ok(Message::Notification(notification.unwrap_or(Notification::Other)))
+        View::Array(_) => {
+            let why = format!("A batch must hold 1 to {max_batch} messages");
+            Err(Invalid { id: None, error: RpcError::invalid_request(why) })
         }
-        (None, id) => {
-            let outcome = match (result, error) {
-                (_, Some(error)) => RpcError::deserialize(error).map(Err),
-                (Some(result), None) => Value::deserialize(result).map(Ok),
-                (None, None) => return Err(invalid("\"method\" is missing")),
-            };
-            let unreadable =
-                |error| Err(RpcError::invalid_request(format!("unreadable answer: {error}")));
-            let outcome = outcome.unwrap_or_else(unreadable);
-            Ok(Message::Response(Response { id: id.and_then(Id::from_json), outcome }))
-        }
+        _ => message(root).map(Incoming::One),
     }
 }
 
-fn unparsable(why: impl std::fmt::Display) -> RpcError {
+fn unreadable(error: &simd_json::Error, bytes: &[u8], max_depth: usize) -> RpcError {
+    let why = match error.error() {
+        ErrorType::DepthLimitExceeded => {
+            let why = format!("The message nests deeper than the limit of {max_depth} levels");
+            return RpcError::invalid_request(why);
+        }
+        _ if str::from_utf8(bytes).is_err() => "it is not UTF-8".into(),
+        ErrorType::InvalidUtf8 | ErrorType::InvalidUnicodeCodepoint => {
+            "a \\u escape is not a whole character".into()
+        }
+        ErrorType::InvalidNumber => "a number is malformed or out of range".into(),
+        _ => format!("the syntax is wrong near byte {}", error.index()),
+    };
     RpcError::new(codes::PARSE, format!("The message is not valid JSON: {why}"))
         .judged(Verdict::Malformed)
+}
+
+fn message(root: Node<'_>) -> Result<Message<'_>, Invalid> {
+    let stated_id = root.get("id");
+    let id = stated_id.and_then(Id::read);
+    let refuse = |error| Invalid { id: id.clone(), error };
+    let invalid =
+        |why: &str| refuse(RpcError::invalid_request(format!("Invalid request: {why:.200}")));
+    if !root.is_object() {
+        return Err(invalid("a message must be an object"));
+    }
+    if let Some(name) = root.objects().find_map(ambiguous_name) {
+        return Err(invalid(&format!("duplicate or reserved member `{name:.100}`")));
+    }
+    if root.get("jsonrpc").and_then(Node::as_str) != Some("2.0") {
+        return Err(invalid("\"jsonrpc\" must be \"2.0\""));
+    }
+    let Some(method) = root.given("method") else {
+        let outcome = response(root).ok_or_else(|| invalid("\"method\" is missing"))?;
+        return Ok(Message::Response(Response { id, outcome }));
+    };
+    let method = method.as_str().ok_or_else(|| invalid("\"method\" must be a string"))?;
+    let params = object_or_nothing(root.get("params"));
+    if stated_id.is_none() {
+        let cancelled = params.filter(|_| method == "notifications/cancelled");
+        let request = cancelled.and_then(|params| Id::read(params.get("requestId")?));
+        return Ok(Message::Notification(
+            request.map_or(Notification::Other, Notification::Cancelled),
+        ));
+    }
+    let params = params.ok_or_else(|| invalid("params must be an object"))?;
+    let meta = object_or_nothing(params.get("_meta"));
+    let meta =
+        Meta::read(meta.ok_or_else(|| invalid("_meta must be an object"))?).map_err(refuse)?;
+    let id = id.ok_or_else(|| {
+        let most = id::MAX_BYTES;
+        let why = format!("The id must be a whole number or a string of at most {most} bytes");
+        Invalid { id: None, error: RpcError::invalid_request(why) }
+    })?;
+    Ok(Message::Request(Request { id, method, params, meta }))
+}
+
+/// A name that another reader could take differently. A gateway and a handler must never see two
+/// different requests.
+fn ambiguous_name(members: Members<'_>) -> Option<&str> {
+    let mut names = members.map(|(name, _)| name);
+    if let Some(reserved) = names.clone().find(|name| name.starts_with(SERDE_JSON_MARK)) {
+        return Some(reserved);
+    }
+    if names.len() > FEW_MEMBERS {
+        let mut sorted = Vec::from_iter(names);
+        sorted.sort_unstable();
+        return sorted.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
+    }
+    while let Some(name) = names.next() {
+        if names.clone().any(|later| later == name) {
+            return Some(name);
+        }
+    }
+    None
+}
+
+fn response(root: Node<'_>) -> Option<Result<Value, RpcError>> {
+    let Some(error) = root.given("error") else {
+        return root.get("result").map(|result| Ok(result.to_value()));
+    };
+    let unreadable = |why| RpcError::invalid_request(format!("unreadable answer: {why}"));
+    Some(Err(RpcError::deserialize(error).unwrap_or_else(unreadable)))
+}
+
+/// Some languages write an empty object as `null` or `[]`.
+fn object_or_nothing(node: Option<Node<'_>>) -> Option<Node<'_>> {
+    match node.map_or(View::Null, Node::view) {
+        View::Object(_) => node,
+        View::Null => Some(Node::EMPTY),
+        View::Array(items) if items.len() == 0 => Some(Node::EMPTY),
+        _ => None,
+    }
+}
+
+impl<'a> Meta<'a> {
+    fn read(members: Node<'a>) -> Result<Self, RpcError> {
+        let mut meta = Self::default();
+        for (name, value) in members.members().filter(|(_, value)| !value.is_null()) {
+            let invalid = |why| {
+                RpcError::invalid_params(format!("Invalid {name}: {why}"))
+                    .judged(Verdict::Malformed)
+            };
+            match name {
+                "io.modelcontextprotocol/protocolVersion" => {
+                    meta.revision = Some(Deserialize::deserialize(value).map_err(invalid)?);
+                }
+                "io.modelcontextprotocol/clientCapabilities" => meta.capabilities = Some(value),
+                "io.modelcontextprotocol/clientInfo" => meta.client = Some(value),
+                "io.modelcontextprotocol/logLevel" => {
+                    meta.log_level = Some(Level::deserialize(value).map_err(invalid)?);
+                }
+                "progressToken" => meta.progress_token = Some(value),
+                "traceparent" => meta.trace[0] = value.as_str(),
+                "tracestate" => meta.trace[1] = value.as_str(),
+                _ => {}
+            }
+        }
+        Ok(meta)
+    }
 }
 
 impl<'a> Incoming<'a> {
@@ -200,120 +230,58 @@ impl<'a> Incoming<'a> {
 
 impl<'a> Request<'a> {
     /// The tool, prompt, resource or task that the request is about, for methods that have one.
-    pub(crate) fn subject(&self) -> Option<Cow<'a, str>> {
-        let raw = match &*self.method {
-            "tools/call" | "prompts/get" => self.params.name,
-            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => self.params.uri,
-            "tasks/get" | "tasks/update" | "tasks/cancel" => self.params.task_id,
-            _ => None,
-        };
-        json::string(raw?)
+    pub(crate) fn subject(&self) -> Option<&'a str> {
+        self.params.get(self.subject_member()?)?.as_str()
     }
 
-    pub(crate) fn required_subject(&self) -> Result<Cow<'a, str>, RpcError> {
+    fn subject_member(&self) -> Option<&'static str> {
+        match self.method {
+            "tools/call" | "prompts/get" => Some("name"),
+            "resources/read" | "resources/subscribe" | "resources/unsubscribe" => Some("uri"),
+            "tasks/get" | "tasks/update" | "tasks/cancel" => Some("taskId"),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn required_subject(&self) -> Result<&'a str, RpcError> {
         self.subject().ok_or_else(|| {
-            let member = match self.method.split('/').next() {
-                Some("resources") => "uri",
-                Some("tasks") => "taskId",
-                _ => "name",
-            };
-            RpcError::invalid_params(format!(
-                "{} needs a string `{member}` in its params",
-                self.method
-            ))
+            let (method, member) = (self.method, self.subject_member().unwrap_or_default());
+            RpcError::invalid_params(format!("{method} needs a string `{member}` in its params"))
         })
     }
 
-    pub(crate) fn arguments(&self) -> &'a str {
-        self.params.arguments.map_or("{}", RawValue::get)
-    }
-
-    /// All of `params`. This reads the message again, so it is for the rarer methods.
-    pub(crate) fn raw_params(&self) -> &'a str {
-        #[derive(Deserialize)]
-        struct Whole<'a> {
-            #[serde(borrow)]
-            params: &'a RawValue,
-        }
-        let params = serde_json::from_str(self.text).map(|whole: Whole| whole.params.get());
-        params.ok().filter(|params| params.starts_with('{')).unwrap_or("{}")
+    pub(crate) fn arguments(&self) -> Node<'a> {
+        self.params.given("arguments").unwrap_or(Node::EMPTY)
     }
 
     pub(crate) fn decode_params<T: DeserializeOwned>(&self) -> Result<T, RpcError> {
-        serde_json::from_str(self.raw_params()).map_err(|error| {
-            RpcError::invalid_params(format!(
-                "Invalid params for {}: {:.200}",
-                self.method,
-                error.to_string()
-            ))
+        serde_path_to_error::deserialize(self.params).map_err(|why| {
+            let (method, why) = (self.method, why.to_string());
+            RpcError::invalid_params(format!("Invalid params for {method}: {why:.200}"))
         })
     }
 
     /// The revision to serve this request under, given what its connection or session implies.
     pub(crate) fn revision(&self, implied: Revision) -> Result<Revision, RpcError> {
-        let meta = &self.params.meta;
+        let meta = &self.meta;
         let missing = |key: &str| {
             let why = format!("params._meta must hold io.modelcontextprotocol/{key}");
             Err(RpcError::invalid_params(why).judged(Verdict::Malformed))
         };
-        let Some(stated) = meta.stated_revision() else {
-            let stateless = implied.is_stateless() || self.method == "server/discover";
-            return match &*self.method {
+        let Some(stated) = meta.revision else {
+            let stateless = implied.is_stateless()
+                || meta.capabilities.is_some()
+                || self.method == "server/discover";
+            return match self.method {
                 "initialize" => Ok(implied.min(Revision::V2025_11_25)),
                 _ if stateless => missing("protocolVersion"),
                 _ => Ok(implied),
             };
         };
         let revision: Revision = stated.parse()?;
-        if revision.is_stateless()
-            && !meta.capabilities.is_some_and(|raw| raw.get().starts_with('{'))
-        {
+        if revision.is_stateless() && !meta.capabilities.is_some_and(Node::is_object) {
             return missing("clientCapabilities, an object");
         }
         Ok(revision)
     }
-}
-
-impl Meta<'_> {
-    pub(crate) fn stated_revision(&self) -> Option<&str> {
-        self.revision.as_ref().map(|text| &*text.0)
-    }
-}
-
-fn even_null<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<&'de RawValue>, D::Error> {
-    Deserialize::deserialize(deserializer).map(Some)
-}
-
-/// Some languages write an empty object as `null` or `[]`.
-fn object_or_nothing<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    struct Lenient<T>(PhantomData<T>);
-
-    impl<'de, T: Deserialize<'de> + Default> Visitor<'de> for Lenient<T> {
-        type Value = T;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("params and _meta to be objects")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
-            T::deserialize(de::value::MapAccessDeserializer::new(map))
-        }
-
-        fn visit_unit<E>(self) -> Result<T, E> {
-            Ok(T::default())
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<T, A::Error> {
-            match seq.next_element::<IgnoredAny>()? {
-                None => Ok(T::default()),
-                Some(_) => Err(de::Error::invalid_type(de::Unexpected::Seq, &self)),
-            }
-        }
-    }
-
-    deserializer.deserialize_any(Lenient(PhantomData))
 }

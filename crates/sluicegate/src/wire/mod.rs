@@ -4,6 +4,7 @@
 //! revisions differ on the wire.
 
 mod content;
+mod decode;
 mod error;
 mod id;
 pub(crate) mod json;
@@ -14,6 +15,7 @@ mod reply;
 mod result;
 mod revision;
 mod salvage;
+mod tape;
 
 pub use content::{Annotations, Block, Content, Icon, ResourceContents, Role};
 pub use error::RpcError;
@@ -27,3 +29,6 @@ pub(crate) use reply::{Answer, Body, Reply, Signature};
 pub use result::{Completion, Output, PromptMessage, PromptResult, ResourceResult, ToolResult};
 pub use revision::Revision;
 pub(crate) use salvage::{oversized, refused};
+#[cfg(feature = "validation")]
+pub(crate) use tape::{Items, Members, View};
+pub(crate) use tape::{Node, Tape};
