@@ -106,7 +106,10 @@ fn arg(parameter: &mut FnArg) -> Result<Tokens> {
     for attribute in take(&mut parameter.attrs, "arg") {
         calls.extend(attribute.parse_args::<Options>()?.calls);
     }
-    Ok(quote!(::sluicegate::Arg::new(#name) #description #(#calls)*))
+    // Naming the type puts the compiler's complaint on this parameter.
+    let kind = &parameter.ty;
+    let arg = quote_spanned!(kind.span()=> ::sluicegate::Arg::of::<#kind, _>(#name));
+    Ok(quote!(#arg #description #(#calls)*))
 }
 
 fn take(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attribute> {

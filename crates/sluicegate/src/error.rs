@@ -97,30 +97,30 @@ impl From<Kind> for Error {
 
 impl<E: std::error::Error + Send + Sync + 'static> From<E> for Error {
     fn from(error: E) -> Self {
-        let any: &dyn Any = &error;
-        if let Some(error) = any.downcast_ref::<RpcError>() {
-            return Kind::Protocol(error.clone()).into();
-        }
-        if let Some(rejection) = any.downcast_ref::<Rejection>() {
-            return Kind::Rejected(rejection.clone()).into();
-        }
+        let signal = for_the_transport(&error);
         #[cfg(feature = "upstream")]
-        if let Some(outbound) = any.downcast_ref::<sluicegate_egress::Error>() {
-            return from_outbound(outbound).because(error);
+        if let Some(outbound) = (&error as &dyn Any).downcast_ref::<sluicegate_egress::Error>() {
+            // The guarded client words its errors for a model.
+            return Self::from(signal.unwrap_or(Kind::Told(outbound.to_string()))).because(error);
         }
-        Self::from(Kind::Hidden).because(error)
+        signal.map_or_else(|| Self::from(Kind::Hidden).because(error), Self::from)
     }
 }
 
-/// The guarded client words its errors for a model.
-#[cfg(feature = "upstream")]
-fn from_outbound(error: &sluicegate_egress::Error) -> Error {
-    match error.refusal() {
-        Some(refusal) => {
-            let data = serde_json::json!({ "code": "SSRF_BLOCKED" });
-            Kind::Protocol(RpcError::invalid_params(refusal.to_string()).with_data(data)).into()
-        }
-        None => Error::new(error.to_string()),
+/// What a failure must stay, however a handler words it: a rejection or a protocol error.
+fn for_the_transport(error: &dyn Any) -> Option<Kind> {
+    #[cfg(feature = "upstream")]
+    if let Some(outbound) = error.downcast_ref::<sluicegate_egress::Error>() {
+        let blocked = RpcError::invalid_params(outbound.refusal()?.to_string());
+        return Some(Kind::Protocol(
+            blocked.with_data(serde_json::json!({ "code": "SSRF_BLOCKED" })),
+        ));
+    }
+    match error.downcast_ref::<Error>().map(|ours| &ours.0.kind) {
+        Some(Kind::Rejected(rejection)) => Some(Kind::Rejected(rejection.clone())),
+        Some(Kind::Protocol(protocol)) => Some(Kind::Protocol(protocol.clone())),
+        _ => (error.downcast_ref().cloned().map(Kind::Rejected))
+            .or_else(|| error.downcast_ref().cloned().map(Kind::Protocol)),
     }
 }
 
@@ -185,12 +185,8 @@ pub trait Explain<T> {
 impl<T, E: Into<Cause> + 'static> Explain<T> for Result<T, E> {
     fn explain(self, message: impl Into<String>) -> Result<T> {
         self.map_err(|error| {
-            // A rejection must still reach the transport, however a handler words its failures.
-            match (&error as &dyn Any).downcast_ref::<Error>().map(|ours| &ours.0.kind) {
-                Some(Kind::Rejected(rejection)) => rejection.clone().into(),
-                Some(Kind::Protocol(protocol)) => protocol.clone().into(),
-                _ => Error::new(message).because(error),
-            }
+            for_the_transport(&error)
+                .map_or_else(|| Error::new(message).because(error), Error::from)
         })
     }
 }

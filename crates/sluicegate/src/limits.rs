@@ -1,5 +1,6 @@
 //! Every bound that a server keeps.
 
+use crate::error::{Error, Result};
 use std::time::Duration;
 
 /// The bounds on size, number and time. Change them with [`Server::limits`](crate::Server::limits).
@@ -16,7 +17,8 @@ pub struct Limits {
     pub page: usize,
     /// Calls and tasks that are waiting on something: 8,192.
     pub calls: usize,
-    /// The calls of one caller, known by identity or credential, in a minute: 1,200,000.
+    /// The calls of one caller, known by identity or credential, in a minute: 1,200,000. If it is
+    /// lowered, HTTP callers with neither count as one caller.
     pub calls_per_minute: u64,
     /// Open subscriptions: 65,536.
     pub subscriptions: usize,
@@ -44,6 +46,40 @@ pub struct Limits {
     pub drain: Duration,
 }
 
+impl Limits {
+    pub(crate) const CALLS_PER_MINUTE: u64 = 1_200_000;
+
+    pub(crate) fn check(&self) -> Result {
+        let counts = [
+            ("message_bytes", self.message_bytes),
+            ("depth", self.depth),
+            ("page", self.page),
+            ("calls", self.calls),
+            ("calls_per_minute", self.calls_per_minute.min(1) as usize),
+            ("connections", self.connections),
+            ("transfer_time", usize::from(!self.transfer_time.is_zero())),
+            ("keep_alive", usize::from(!self.keep_alive.is_zero())),
+        ];
+        if let Some((name, _)) = counts.iter().find(|(_, count)| *count == 0) {
+            return Err(Error::new(format!("the limit {name} is 0, so nothing could be served")));
+        }
+        // These are added to the clock, which a huge one would overflow.
+        let times = [
+            ("call_time", self.call_time),
+            ("question_time", self.question_time),
+            ("task_time", self.task_time),
+            ("transfer_time", self.transfer_time),
+            ("connection_idle", self.connection_idle),
+            ("session_idle", self.session_idle),
+            ("keep_alive", self.keep_alive),
+        ];
+        match times.iter().find(|(_, time)| *time > Duration::from_hours(10 * 365 * 24)) {
+            Some((name, _)) => Err(Error::new(format!("the limit {name} may be 10 years at most"))),
+            None => Ok(()),
+        }
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
@@ -52,7 +88,7 @@ impl Default for Limits {
             batch: 100,
             page: 5_000,
             calls: 8_192,
-            calls_per_minute: 1_200_000,
+            calls_per_minute: Self::CALLS_PER_MINUTE,
             subscriptions: 65_536,
             connections: 65_536,
             call_time: Duration::from_mins(5),

@@ -27,9 +27,20 @@ pub(crate) fn termination() -> Result<impl Future<Output = ()> + Send> {
     })
 }
 
-/// Starts listening for Ctrl-C now, and completes at the first.
+/// Starts listening for Ctrl-C, Ctrl-Break and the end of the console now, and completes at the first.
 #[cfg(windows)]
 pub(crate) fn termination() -> Result<impl Future<Output = ()> + Send> {
-    let mut interrupt = tokio::signal::windows::ctrl_c().explain("cannot listen for Ctrl-C")?;
-    Ok(async move { _ = interrupt.recv().await })
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+    let listen =
+        || std::io::Result::Ok((ctrl_c()?, ctrl_break()?, ctrl_close()?, ctrl_shutdown()?));
+    let (mut interrupt, mut pause, mut close, mut shutdown) =
+        listen().explain("cannot listen for signals")?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = pause.recv() => {}
+            _ = close.recv() => {}
+            _ = shutdown.recv() => {}
+        }
+    })
 }

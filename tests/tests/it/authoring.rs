@@ -261,6 +261,8 @@ fn mistakes_stop_the_server_with_a_message_that_says_what_to_change() {
         (one(Tool::new("t", |_: Upstream| "")), "Server::upstream"),
         (one(Tool::new("t", || "").writes().read_only()), "both read-only and writing"),
         (one(Tool::new("t", || "").ui("ui://missing")), "add that resource"),
+        (one(Tool::new("t", || "").task().timeout(Duration::from_secs(1))), "task_time"),
+        (one(number().args([""])), "has no name"),
         (one(Tool::new("t", || "").scope("a b")), "one OAuth scope"),
         (
             one(Tool::new("t", || "")

@@ -86,6 +86,13 @@ async fn bad_messages_get_a_clear_error_and_their_id_where_it_can_be_found() {
             ),
             (r#"{"jsonrpc":"2.0","id":6,"method":"nothing"}"#, Some(6), -32601, "nothing"),
             (r#"{"jsonrpc":"2.0","id":7,"method":"tools/call"}"#, Some(7), -32602, "`name`"),
+            (r#"{"jsonrpc":"2.0","id":8,"method":"\ud83d"}"#, Some(8), -32700, "whole character"),
+            (
+                r#"{"jsonrpc":"2.0","id":9,"method":"ping","params":{"n":1e999}}"#,
+                Some(9),
+                -32700,
+                "range",
+            ),
             ("[]", None, -32600, "batch"),
         ] {
             let response = way.ask(message).await;
@@ -312,5 +319,27 @@ async fn mirrored_headers_must_match_the_body() {
                 "{name}"
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn a_broken_meta_is_invalid_params() {
+    let key = |name| format!("io.modelcontextprotocol/{name}");
+    for way in Raw::both() {
+        for meta in [json!({ key("clientCapabilities"): {} }), json!({ key("logLevel"): "loud" })] {
+            let response = way.ask(request(1, "tools/list", json!({ "_meta": meta }))).await;
+            assert_eq!((&response["id"], &response["error"]["code"]), (&json!(1), &json!(-32602)));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_reserved_code_reaches_only_older_clients() {
+    let fail = || Err::<(), _>(sluicegate::RpcError::new(-32042, "Open this page"));
+    // Wording a protocol error must not turn it into a tool error.
+    let server = endpoint(Server::new("s").tool(Tool::new("fail", move || fail().explain("No."))));
+    for (era, code) in [(LEGACY, -32042), (MODERN, -32603)] {
+        let error = client_of(&server, era).await.call("fail", json!({})).await.unwrap_err();
+        assert_eq!(error.code(), Some(code));
     }
 }

@@ -312,6 +312,15 @@ async fn a_client_that_is_still_sending_reads_its_413() {
 }
 
 #[tokio::test]
+async fn a_layer_on_the_axum_engine_covers_the_protocol() {
+    let forbid = axum::middleware::map_request(async |_: axum::extract::Request| {
+        Err::<axum::extract::Request, _>(http::StatusCode::GONE)
+    });
+    let running = Running::start(plain(), Axum::around(|mcp| mcp.layer(forbid)));
+    assert_eq!(running.endpoint().post(list()).await.unwrap().status, 410);
+}
+
+#[tokio::test]
 async fn hyper_speaks_http2_without_tls() {
     use hyper_util::rt::{TokioExecutor, TokioIo};
     let running = Running::start(plain(), Hyper::default());
@@ -344,6 +353,7 @@ async fn hyper_serves_tls_which_a_client_verifies() {
     );
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn hyper_serves_a_unix_socket_even_over_a_stale_one() {
     let folder = tempfile::tempdir().unwrap();

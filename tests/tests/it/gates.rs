@@ -165,3 +165,36 @@ async fn a_static_token_is_checked_and_then_hidden_from_handlers() {
     );
     assert!(sluicegate::auth::StaticToken::new("short".into()).is_err());
 }
+
+#[tokio::test]
+async fn the_first_challenge_asks_for_the_scopes_that_everything_needs() {
+    let server = endpoint(plain().authenticate(Trusting).require_scope("mail"));
+    let reply = server.post(request(1, "ping", json!({}))).await.unwrap();
+    assert_eq!(reply.header("www-authenticate"), Some(r#"Bearer scope="mail""#));
+}
+
+#[tokio::test]
+async fn an_observer_sees_handshakes_and_refusals() {
+    struct Log(std::sync::mpsc::Sender<String>);
+    impl sluicegate::Observer for Log {
+        fn begin(&self, request: &sluicegate::Observed<'_>) -> sluicegate::Observation {
+            let (log, method) = (self.0.clone(), request.method.to_owned());
+            sluicegate::Observation {
+                span: tracing::Span::none(),
+                upstream_headers: Default::default(),
+                end: Box::new(move |outcome, _| log.send(format!("{method} {outcome}")).unwrap()),
+            }
+        }
+    }
+    let (log, lines) = std::sync::mpsc::channel();
+    let server = endpoint(plain().authenticate(Trusting).observe(Log(log)));
+    let hello = request(1, "initialize", json!({ "protocolVersion": "2025-11-25" }));
+    let foreign = bearing(&server, "ann").header("origin", "https://evil.test");
+    for sender in [bearing(&server, "ann"), bearing(&server, "expired"), foreign] {
+        sender.post(&hello).await.unwrap();
+    }
+    assert_eq!(
+        Vec::from_iter(lines.try_iter()),
+        ["initialize ok", "unknown rejected", "unknown rejected"]
+    );
+}

@@ -77,6 +77,7 @@ async fn a_missing_resource_has_the_code_of_its_era_and_so_has_a_path_that_climb
             "files://a/../b",
             "files://a/%2E%2E%2Fb",
             "files://%2Fetc/b",
+            "files://a/b%00.txt",
             "files://a/b?near=../c",
         ] {
             let error = client.read(uri).await.unwrap_err();

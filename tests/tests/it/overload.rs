@@ -95,3 +95,50 @@ async fn ready_fails_at_shutdown_while_health_stays() {
     service.shutdown().await;
     assert_eq!((probe("/ready").await, probe("/health").await), (503, 200));
 }
+
+#[tokio::test]
+async fn an_http2_client_that_grants_no_window_loses_its_connection() {
+    use hyper_util::rt::{TokioExecutor, TokioIo};
+    let hasty = plain().limits(|limits| limits.transfer_time = Duration::from_millis(300));
+    let running = Running::start(hasty, Hyper::default());
+    let socket = TokioIo::new(TcpStream::connect(running.address).await.unwrap());
+    let mut client = hyper::client::conn::http2::Builder::new(TokioExecutor::new());
+    let (mut sender, connection) =
+        client.initial_stream_window_size(0).handshake(socket).await.unwrap();
+    tokio::spawn(connection);
+    let body = request(1, "tools/list", json!({})).to_string();
+    let list = http::Request::post("http://localhost/mcp").body(body).unwrap();
+    let body = http_body_util::BodyExt::collect(sender.send_request(list).await.unwrap());
+    assert!(tokio::time::timeout(Duration::from_secs(60), body).await.unwrap().is_err());
+}
+
+#[tokio::test]
+async fn callers_with_no_credential_share_a_rate_that_was_lowered() {
+    let server = endpoint(plain().limits(|limits| limits.calls_per_minute = 2));
+    let echo = async |server| post(server, call(1, "echo", json!({ "text": "" }))).await.0;
+    // A minute may end on the way, which allows two more.
+    let statuses = futures_util::future::join_all([&server; 5].map(echo)).await;
+    assert_eq!((&statuses[..2], statuses.contains(&429)), (&[200, 200][..], true));
+    assert_eq!(echo(&bearing(&server, "ann")).await, 200);
+}
+
+#[tokio::test]
+async fn a_blocking_call_takes_one_slot() {
+    let server = endpoint(plain().limits(|limits| limits.calls = 2).sessions(true));
+    let client = client_of(&server, LEGACY).await;
+    let session = client.endpoint().unwrap();
+    let grind = post(&session, call("g", "grind", json!({})));
+    tokio::select! {
+        _ = grind => panic!("it runs until it is cancelled"),
+        () = await_tally(&client, "started", 1) => {}
+    }
+    session.post(cancel("g")).await.unwrap();
+    await_tally(&client, "stopped", 1).await;
+}
+
+#[test]
+fn a_limit_that_cannot_work_stops_the_start() {
+    assert_has(&start_up_error(plain().limits(|limits| limits.calls = 0)), "calls is 0");
+    let endless = plain().limits(|limits| limits.session_idle = Duration::MAX);
+    assert_has(&start_up_error(endless), "session_idle may be");
+}

@@ -173,3 +173,37 @@ async fn the_deadline_stands_still_for_an_answer_and_then_runs_again() {
     assert_has(text_of(&reply.response().await.unwrap()), "deadline");
     assert_eq!(answered.elapsed().as_secs_f32().round(), 2.0);
 }
+
+#[tokio::test]
+async fn a_form_keeps_to_what_the_clients_revision_can_show() {
+    let show = |Args(field): Args<Value>, ask: Ask| async move {
+        let schema = json!({ "type": "object", "properties": { "field": field } });
+        ask.form_with_schema("form", "Well?", schema).await.map(|_| "answered")
+    };
+    let server = endpoint(Server::new("s").tool(Tool::new("show", show)));
+    let uuid = json!({ "name": "show", "arguments": { "type": "string", "format": "uuid" } });
+    let asked = asker(&server).await.request_once("tools/call", uuid).await.unwrap();
+    let fields = &asked["inputRequests"]["form"]["params"]["requestedSchema"]["properties"];
+    assert_eq!(fields["field"], json!({ "type": "string" }));
+
+    let older = Client::at(server).revision(Revision::V2025_06_18).answers([]);
+    let older = older.connect().await.unwrap();
+    for (field, why) in [
+        (json!({ "type": "array", "items": { "enum": ["a"] } }), "revision cannot show"),
+        (json!({ "oneOf": [{ "type": "object" }] }), "must be a struct"),
+    ] {
+        assert_has(older.call("show", field).await.unwrap_err().message(), why);
+    }
+}
+
+#[tokio::test]
+async fn the_question_of_a_cancelled_call_is_withdrawn() {
+    let server = Process::spawn(&mut fixture(&["interactive"])).unwrap();
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": { "elicitation": {} } });
+    server.send(request(1, "initialize", hello));
+    server.send(call(2, "interview", json!({})));
+    let sent = async |method| server.receive_where(|sent| sent["method"] == method).await.unwrap();
+    let question = sent("elicitation/create").await;
+    server.send(cancel(2));
+    assert_eq!(sent("notifications/cancelled").await["params"]["requestId"], question["id"]);
+}

@@ -49,6 +49,30 @@ async fn an_unknown_session_gets_404_and_initialize_starts_afresh() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stream_that_is_lost_fails_its_request_by_its_id() {
+    let capacity = Capacity { streams_per_session: 1, ..Capacity::default() };
+    let session = session(&endpoint(interactive().store(MemoryStore::new(capacity)))).await;
+    let slow = |id| call(id, "count", json!({ "to": 2, "pause_ms": 9_000 }));
+    let start = session.post(slow("first")).await.unwrap().event().await.unwrap().unwrap();
+    let mut resumed = resume(&session, &start.id.unwrap()).await;
+    let _evicting = session.post(slow("second")).await.unwrap();
+    let response = resumed.response().await.unwrap();
+    assert_eq!((&response["id"], &response["error"]["code"]), (&json!("first"), &json!(-32603)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_request_that_takes_only_json_still_gets_an_answer() {
+    let session = session(&endpoint(interactive())).await.header("accept", "application/json");
+    let cancelling = async {
+        sleep(Duration::from_millis(5)).await;
+        session.post(cancel(1)).await.unwrap()
+    };
+    let ((_, response), _) =
+        tokio::join!(post(&session, call(1, "nap", json!({ "ms": 900 }))), cancelling);
+    assert_eq!(response["error"]["message"], "The request was cancelled.");
+}
+
+#[tokio::test(start_paused = true)]
 async fn overlapping_calls_with_one_id_each_get_their_own_answer() {
     let session = session(&endpoint(interactive())).await;
     let ambiguous_cancel = async {

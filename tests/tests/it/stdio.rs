@@ -226,3 +226,24 @@ async fn a_deadline_is_answered() {
     assert_has(&tool_error(&client, "grind", json!({})).await, "deadline");
     await_tally(&client, "stopped", 1).await;
 }
+
+#[tokio::test]
+async fn a_subscription_that_the_server_ends_is_cancelled_by_name() {
+    let client = Client::spawn(fixture(&["interactive"])).revision(MODERN).connect().await.unwrap();
+    let server = client.process().unwrap();
+    let listen = client.message("subscriptions/listen", json!({ "notifications": {} }));
+    server.send(&listen);
+    server.receive().await.unwrap();
+    server.close_stdin();
+    let last = server.receive().await.unwrap();
+    assert_eq!(last["method"], "notifications/cancelled");
+    assert_eq!(last["params"]["requestId"], listen["id"]);
+}
+
+#[tokio::test]
+async fn a_notification_gets_no_answer_even_if_it_is_malformed() {
+    let server = spawn("plain", Framing::Lines);
+    server.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": [1] }));
+    server.send(ping(1));
+    assert_eq!(server.receive().await.unwrap()["id"], 1);
+}

@@ -1,5 +1,6 @@
 //! The typed questions.
 
+use super::form;
 use super::interview::Interview;
 use super::sampling::{Sampled, Sampling};
 use crate::call::{Context, FromContext, Setup};
@@ -101,18 +102,9 @@ impl Ask {
         message: &str,
         schema: Value,
     ) -> Result<Answer<Value>> {
-        let is_flat = |field: &Value| match field["type"].as_str() {
-            Some("array") => field["items"].get("enum").or(field["items"].get("anyOf")).is_some(),
-            kind => {
-                matches!(kind, Some("string" | "number" | "integer" | "boolean"))
-                    || field.get("oneOf").is_some()
-            }
-        };
-        if !schema["properties"].as_object().is_some_and(|fields| fields.values().all(is_flat)) {
-            let rule = "must be a struct of strings, numbers, booleans, enums and lists of enums";
-            return Err(RpcError::internal(format!("The form {key:?} {rule}")).into());
-        }
-        self.elicit(key, json!({ "message": message, "requestedSchema": schema })).await?.try_map(
+        let shown = form::shown(&schema, self.context.revision())
+            .map_err(|why| RpcError::internal(format!("The form {key:?} {why}")))?;
+        self.elicit(key, json!({ "message": message, "requestedSchema": shown })).await?.try_map(
             |content| {
                 let content = if content.is_null() { json!({}) } else { content };
                 Checker::new(schema)?.repaired(content).map_err(|why| unfit(key, why))

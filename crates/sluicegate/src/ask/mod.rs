@@ -6,6 +6,7 @@
 //! travel with the client, sealed.
 
 mod api;
+mod form;
 mod interview;
 mod sampling;
 mod seal;

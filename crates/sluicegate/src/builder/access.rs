@@ -17,7 +17,8 @@ impl Server {
         self
     }
 
-    /// A scope for clients to ask for at their first sign-in.
+    /// A scope for clients to ask for at their first sign-in. By default they ask for those of
+    /// [`require_scope`](Self::require_scope).
     pub fn sign_in_scope(mut self, scope: &str) -> Self {
         self.http.sign_in_scopes.push(scope.to_owned());
         self

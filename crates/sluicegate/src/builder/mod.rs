@@ -5,7 +5,7 @@ mod serve;
 
 pub use serve::Bound;
 
-use crate::auth::Identity;
+use crate::auth::{Baseline, Identity};
 use crate::call::{AllowList, State};
 use crate::error::{Error, Result};
 use crate::handler::IntoItem;
@@ -203,7 +203,8 @@ impl Server {
         self
     }
 
-    /// Changes the settings of all outbound requests: allowed origins, CAs, a proxy, limits.
+    /// Changes the settings of handlers' outbound requests: allowed origins, CAs, a proxy, limits.
+    /// An OAuth issuer takes its own, with `Issuer::through`.
     #[cfg(feature = "upstream")]
     pub fn egress(
         mut self,
@@ -224,6 +225,11 @@ impl Server {
             self.core.shared.insert(self.outbound.connect(&mut allowed)?);
             allowed
         };
+        if self.http.sign_in_scopes.is_empty()
+            && let Some(baseline) = self.core.shared.get::<Baseline>()
+        {
+            self.http.sign_in_scopes.clone_from(&baseline.all.scopes);
+        }
         self.core.shared.insert(AllowList(allowed.into()));
         Ok((Core::new(self.core)?, self.http))
     }

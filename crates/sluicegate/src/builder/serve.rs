@@ -35,10 +35,25 @@ impl Server {
     /// Any address beyond loopback needs [`authenticate`](Self::authenticate) or
     /// [`behind_gateway`](Self::behind_gateway).
     pub fn bind(mut self, address: &str) -> Result<Bound> {
+        let has_issuer =
+            self.http.verifier.as_ref().is_some_and(|verifier| verifier.issuer().is_some());
+        let assumes_plain_http = has_issuer && self.http.public_url.is_none();
         let (address, listener) = self.listen(address)?;
         let (core, settings) = self.build()?;
+        if settings.verifier.is_none() && core.has_gates() {
+            crate::log::warn(format_args!(
+                "some items have gates and no token is verified, so they refuse every caller whom your own \
+                 middleware gives no Identity. See Server::authenticate or --issuer"
+            ));
+        }
         let path = settings.path().to_owned();
-        Ok(Bound { service: HttpService::new(core, settings)?, listener, address, path })
+        Ok(Bound {
+            service: HttpService::new(core, settings)?,
+            listener,
+            address,
+            path,
+            assumes_plain_http,
+        })
     }
 
     /// Opens the socket, and learns from it what clients will call the server.
@@ -68,8 +83,8 @@ impl Server {
             return Ok(());
         }
         Err(Error::new(format!(
-            "anyone on the network could call a server at {address}. Set up authentication, or use the \
-             behind-gateway setting if something in front of it does that",
+            "anyone on the network could call a server at {address}. Set up authentication, or if something \
+             in front of it does that, say so with Server::behind_gateway or --behind-gateway",
         )))
     }
 
@@ -87,6 +102,8 @@ pub struct Bound {
     listener: Listener,
     address: Address,
     path: String,
+    /// Whether the OAuth metadata names an `http` URL that was worked out from the address.
+    assumes_plain_http: bool,
 }
 
 impl Bound {
@@ -120,6 +137,9 @@ impl Bound {
         engine: impl HttpEngine,
         shutdown: impl Future<Output = ()>,
     ) -> Result {
+        if self.assumes_plain_http && engine.scheme() == "https" {
+            return Err(Error::new("a server with TLS and an issuer needs Server::public_url"));
+        }
         let (core, stop) = (self.service.core().clone(), CancellationToken::new());
         let mut running = pin!(maybe_done(engine.run(self.listener, self.service, stop.clone())));
         tokio::select! {

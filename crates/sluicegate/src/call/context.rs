@@ -4,6 +4,7 @@ use super::outbox::{Frame, Outbox};
 use crate::auth::Identity;
 use crate::wire::{Body, Id, Level, Revision, notice};
 use http::{Extensions, request::Parts};
+use num_traits::AsPrimitive;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
@@ -85,8 +86,8 @@ pub struct Context(pub(crate) Arc<Call>);
 
 impl Context {
     /// Reports progress, if the client asked for it. `done` must grow from one report to the next.
-    pub fn progress(&self, done: impl Into<f64>, total: impl Into<f64>) {
-        self.report(done.into(), Some(total.into()), None);
+    pub fn progress(&self, done: impl AsPrimitive<f64>, total: impl AsPrimitive<f64>) {
+        self.report(done.as_(), Some(total.as_()), None);
     }
 
     /// Reports progress with a message, or with no known total. In a task, the message becomes

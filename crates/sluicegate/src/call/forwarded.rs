@@ -86,7 +86,7 @@ impl Caller {
     /// The 401 for a credential that never came.
     pub(crate) fn lacks(&self, header: &str, upstream: &str) -> Error {
         let remedy = if self.over_http {
-            format!("Sign in, or send it in the {header} header.")
+            format!("Send it in the {header} header.")
         } else {
             format!("Set {} in the server's environment.", variable(header))
         };

@@ -2,6 +2,7 @@
 
 use super::{Body, CancellationToken, HttpEngine, HttpService, Hyper, Listener, dispatch};
 use crate::error::Result;
+use axum::Router;
 use axum::extract::Request;
 use axum::response::Response;
 use futures_util::FutureExt;
@@ -10,10 +11,27 @@ use tower_service::Service;
 
 /// Serves through axum, beside any routes of your own.
 ///
+/// ```
+/// # use sluicegate::engine::Axum;
+/// let engine = Axum::around(|mcp| mcp.route("/version", axum::routing::get(async || "1")));
+/// ```
+///
 /// To nest MCP in an application that you run yourself, use
 /// [`Server::into_service`](crate::Server::into_service) instead.
-#[derive(Default)]
-pub struct Axum(pub axum::Router);
+pub struct Axum(Box<dyn FnOnce(Router) -> Router + Send>);
+
+impl Axum {
+    /// Builds on a router whose fallback is the MCP server, so that your layers cover it too.
+    pub fn around(build: impl FnOnce(Router) -> Router + Send + 'static) -> Self {
+        Self(Box::new(build))
+    }
+}
+
+impl Default for Axum {
+    fn default() -> Self {
+        Self::around(|mcp| mcp)
+    }
+}
 
 impl HttpEngine for Axum {
     type Request = Request;
@@ -35,10 +53,9 @@ impl HttpEngine for Axum {
         stop: CancellationToken,
     ) -> Result {
         let limits = service.limits().clone();
-        let router: axum::Router = self
-            .0
-            .fallback(async move |request| dispatch::<Self>(&service, request).await)
-            .with_state(());
+        let mcp =
+            Router::new().fallback(async move |request| dispatch::<Self>(&service, request).await);
+        let router: Router = self.0(mcp).with_state(());
         // `axum::serve` has no limits on slow or idle clients, so the router runs on hyper's loop here.
         let respond = move |request: http::Request<Incoming>| {
             router.clone().call(request).map(|Ok(response)| response)

@@ -20,6 +20,8 @@ const LINGER: Duration = Duration::from_secs(2);
 pub(super) struct Activity {
     begun: AtomicUsize,
     ended: AtomicUsize,
+    /// The responses that hyper is taking nothing from. On HTTP/2 the client can cause that.
+    held_back: AtomicUsize,
     /// Whether the client may still be sending a body that was refused.
     may_have_unread_body: AtomicBool,
 }
@@ -42,7 +44,8 @@ impl InFlight {
     /// Keeps counting until the response's body is done.
     pub(super) fn until_sent<B>(self, response: http::Response<B>) -> http::Response<Counted<B>> {
         self.0.may_have_unread_body.store(response.status().is_client_error(), Relaxed);
-        response.map(|body| Counted { body, _request: self })
+        self.0.held_back.fetch_add(1, Relaxed);
+        response.map(|body| Counted { body, request: self, is_held_back: true })
     }
 }
 
@@ -54,7 +57,25 @@ impl Drop for InFlight {
 
 pub(super) struct Counted<B> {
     body: B,
-    _request: InFlight,
+    request: InFlight,
+    is_held_back: bool,
+}
+
+impl<B> Counted<B> {
+    fn set_held_back(&mut self, is_held_back: bool) {
+        let count = &self.request.0.held_back;
+        match (std::mem::replace(&mut self.is_held_back, is_held_back), is_held_back) {
+            (false, true) => _ = count.fetch_add(1, Relaxed),
+            (true, false) => _ = count.fetch_sub(1, Relaxed),
+            _ => {}
+        }
+    }
+}
+
+impl<B> Drop for Counted<B> {
+    fn drop(&mut self) {
+        self.set_held_back(false);
+    }
 }
 
 impl<B: http_body::Body + Unpin> http_body::Body for Counted<B> {
@@ -65,7 +86,9 @@ impl<B: http_body::Body + Unpin> http_body::Body for Counted<B> {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        self.set_held_back(frame.is_ready());
+        frame
     }
 
     fn is_end_stream(&self) -> bool {
@@ -90,6 +113,8 @@ pub(super) struct Watched<S> {
     /// How long the client has been sending the head of request number `.0`.
     head: Option<(usize, Duration)>,
     write_blocked_for: Option<Duration>,
+    /// How long a response has been held back with nothing written.
+    unread_for: Duration,
     is_http2: Option<bool>,
     is_lingering: bool,
 }
@@ -107,6 +132,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Watched<S> {
             // A new connection is expected to say something.
             head: Some((0, Duration::ZERO)),
             write_blocked_for: None,
+            unread_for: Duration::ZERO,
             is_http2: None,
             is_lingering: false,
         }
@@ -129,6 +155,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Watched<S> {
                 .filter(|(number, _)| *number == begun)
                 .map(|(number, spent)| (number, spent + period));
             self.write_blocked_for = self.write_blocked_for.map(|spent| spent + period);
+            let is_held_back = self.activity.held_back.load(Relaxed) > 0;
+            self.unread_for = if is_held_back { self.unread_for + period } else { Duration::ZERO };
 
             let is_slow_head = self.head.is_some_and(|(_, spent)| spent > self.transfer_time);
             if is_slow_head && self.is_http2 == Some(false) {
@@ -137,6 +165,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Watched<S> {
             }
             if is_slow_head
                 || self.idle_for > self.idle_time
+                || self.unread_for > self.transfer_time
                 || self.write_blocked_for > Some(self.transfer_time)
             {
                 return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
@@ -160,7 +189,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Watched<S> {
         written: Poll<io::Result<usize>>,
     ) -> Poll<io::Result<usize>> {
         if written.is_ready() {
-            self.write_blocked_for = None;
+            (self.write_blocked_for, self.unread_for) = (None, Duration::ZERO);
             return written;
         }
         self.write_blocked_for.get_or_insert_default();

@@ -119,8 +119,12 @@ impl Hyper {
         match listener {
             Listener::Tcp(listener) => {
                 let listener = tokio::net::TcpListener::from_std(listener)?;
-                let tune = |(socket, _): (TcpStream, _)| socket.set_nodelay(true).map(|()| socket);
-                let accept = || listener.accept().map(|accepted| accepted.and_then(tune));
+                let tune = |(socket, _): (TcpStream, _)| {
+                    // It fails only for a socket that is already reset.
+                    _ = socket.set_nodelay(true);
+                    socket
+                };
+                let accept = || listener.accept().map(|accepted| accepted.map(tune));
                 acceptor.accept_all(accept, || stop_handshakes(&listener)).await;
             }
             #[cfg(unix)]

@@ -1,5 +1,6 @@
 //! The name, description and constraints of one argument.
 
+use super::param::Param;
 use crate::schema::{Checker, Compile};
 use crate::wire::{Node, Tape};
 use serde_json::{Map, Value};
@@ -21,6 +22,11 @@ impl Arg {
     /// An argument with this name.
     pub fn new(name: impl Into<String>) -> Self {
         Self { name: name.into(), keywords: Map::new(), check: None }
+    }
+
+    /// Like [`new`](Self::new), and fails to compile if `T` cannot be a parameter.
+    pub fn of<T: Param<Marker>, Marker>(name: &str) -> Self {
+        Self::new(name)
     }
 
     /// Gives it another name than its parameter's.
@@ -91,6 +97,11 @@ impl Arg {
     fn note(mut self, keyword: &str, value: impl Into<Value>) -> Self {
         self.keywords.insert(keyword.to_owned(), value.into());
         self
+    }
+
+    /// Once the schema holds the keywords, a call needs no other.
+    pub(super) fn keep_only_default(&mut self) {
+        self.keywords = self.keywords.remove_entry("default").into_iter().collect();
     }
 
     /// Lends its value: what was given, or else its default, or else null.

@@ -50,11 +50,12 @@ impl Function {
                 prepare(&mut setup)?;
             }
         }
-        let args = assign_names(&sources, args)?;
+        let mut args = assign_names(&sources, args)?;
         let (mut schema, compile) = match schema {
             Some(given) => given,
             None => (derive_schema(&sources, &args)?, strictest_check(&sources, &args)),
         };
+        args.iter_mut().flatten().for_each(Arg::keep_only_default);
         require_plain_object(&mut schema)?;
         give_types_to_wildcards(&mut schema);
         Ok(Endpoint { start, sources, args, checker: compile(schema)?, needs: setup.needs })
@@ -87,6 +88,11 @@ fn derive_schema(sources: &[Source], args: &[Option<Arg>]) -> Result<Value> {
     let (mut properties, mut required, mut whole) = (Map::new(), Vec::new(), Vec::new());
     for (source, arg) in sources.iter().zip(args) {
         match (source, arg) {
+            (Source::Named(_), Some(arg)) if arg.name.is_empty() => {
+                return Err(Error::new(
+                    "an argument has no name; give its parameter a plain one, or take Args<T>",
+                ));
+            }
             (Source::Named(shape), Some(arg)) => {
                 let mut property = (shape.schema)(&mut generator.inner);
                 property.ensure_object().extend(arg.keywords.clone());
@@ -96,7 +102,7 @@ fn derive_schema(sources: &[Source], args: &[Option<Arg>]) -> Result<Value> {
                         arg.name
                     )));
                 }
-                required.extend(is_required(shape, arg)?.then_some(&arg.name));
+                required.extend(is_required(shape, arg)?.then_some(&*arg.name));
             }
             (Source::Whole(shape), _) => {
                 whole.push((shape.schema)(&mut generator.inner).to_value())
@@ -110,8 +116,11 @@ fn derive_schema(sources: &[Source], args: &[Option<Arg>]) -> Result<Value> {
         (Some(_), false) => {
             return Err(Error::new("Args<T> holds all the arguments, so move the others into T"));
         }
-        (None, _) if required.is_empty() => json!({ "type": "object", "properties": properties }),
-        (None, _) => json!({ "type": "object", "properties": properties, "required": required }),
+        (None, _) => {
+            let required = (!required.is_empty()).then(|| ("required", required.into()));
+            let members = [("type", "object".into()), ("properties", Value::Object(properties))];
+            members.into_iter().chain(required).collect()
+        }
     };
     Ok(generator.finish(root))
 }

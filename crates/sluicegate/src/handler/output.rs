@@ -110,7 +110,7 @@ macro_rules! result {
 result!(Tool(ToolResult) {
     () => |()| ToolResult::default();
     String, &'static str, Untrusted => |text| ToolResult::new([text.into()]);
-    bool, i32, i64, u32, u64, usize, f64 => |plain| ToolResult::new([Content::text(plain.to_string())]);
+    bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64 => |plain| ToolResult::new([Content::text(plain.to_string())]);
     Content => |content| ToolResult::new([content]);
     Vec<Content> => |content| ToolResult::new(content);
 });

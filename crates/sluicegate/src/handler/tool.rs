@@ -114,7 +114,6 @@ impl Draft {
             return Err(Error::new(format!("the argument {key:?} {NAME_RULE}")));
         }
         entry.mirrored = Mirrored::find_all(schema)?;
-        entry.definition.entry("inputSchema").or_insert_with(|| schema.clone());
 
         if entry.writes
             && entry
@@ -130,6 +129,11 @@ impl Draft {
         }
         if entry.endpoint.needs.starts_task && entry.task == TaskSupport::None {
             entry.task = TaskSupport::Optional;
+        }
+        if entry.task != TaskSupport::None && entry.timeout.is_some() {
+            return Err(Error::new(
+                "a task runs for the server's task_time, so remove its timeout",
+            ));
         }
         Ok(entry)
     }

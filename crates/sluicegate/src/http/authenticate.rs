@@ -32,7 +32,7 @@ impl Authentication {
             let resource = public_url
                 .and_then(|url| Some((origin_of(url)?, url.path().trim_end_matches('/'))));
             let (origin, path) = resource.ok_or_else(|| {
-                Error::new("a server with an issuer needs the public-url setting")
+                Error::new("a server with an issuer must know its own URL; give it with Server::public_url or --public-url")
             })?;
             let mut document = json!({
                 "resource": format!("{origin}{path}"),

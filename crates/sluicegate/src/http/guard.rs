@@ -49,7 +49,7 @@ impl Guard {
                 && !self.hosts.iter().any(|allowed| allowed.eq_ignore_ascii_case(host))
             {
                 return Err(format!(
-                    "The host {host:.100} is not allowed. An operator can name it with the public-url or allow-host setting."
+                    "The host {host:.100} is not allowed. An operator can name it with --public-url or --allow-host (Server::public_url, Server::allow_host)."
                 ));
             }
         }
@@ -64,12 +64,10 @@ impl Guard {
             return Ok(Some(origin.clone()));
         }
         Err(format!(
-            "Pages at {text:.100} are not allowed. An operator can name them with the allow-web-origin setting."
+            "Pages at {text:.100} are not allowed. An operator can name them with --allow-web-origin (Server::allow_web_origin)."
         ))
     }
-}
 
-impl Guard {
     /// Scrapers come by address, which DNS rebinding cannot.
     pub(super) fn check_scrape(&self, request: &Parts) -> Result<(), String> {
         let host =
@@ -100,7 +98,7 @@ fn is_loopback(host: &str) -> bool {
             .trim_start_matches('[')
             .trim_end_matches(']')
             .parse()
-            .is_ok_and(|address: IpAddr| address.is_loopback())
+            .is_ok_and(|address: IpAddr| address.to_canonical().is_loopback())
 }
 
 /// Lets a page at an allowed origin read the response.

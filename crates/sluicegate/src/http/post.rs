@@ -7,7 +7,7 @@ use crate::call::Caller;
 use crate::server::Signal;
 use crate::session::{Exchange, Received, Sender, Session, Step, receive};
 use crate::wait::within;
-use crate::wire::{self, Answer, Id, Incoming, Invalid, Revision, RpcError, Tape};
+use crate::wire::{self, Answer, Id, Incoming, Invalid, Revision, RpcError, Tape, Verdict};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::{StatusCode, header};
@@ -107,6 +107,8 @@ impl HttpService {
         body: impl http_body::Body,
         error: RpcError,
     ) -> Response {
+        let is_outage = error.verdict == Verdict::Unavailable;
+        self.core().observe_refusal(if is_outage { "overloaded" } else { "rejected" });
         let bytes = self.read(caller, body, UNAUTHENTICATED_BYTES).await.unwrap_or_default();
         let revision = headers::revision(&caller.parts.headers)
             .and_then(Result::ok)

@@ -89,7 +89,10 @@ impl HttpService {
         }
         let origin = match self.0.guard.check(&parts) {
             Ok(origin) => origin,
-            Err(why) => return self.refuse(StatusCode::FORBIDDEN, None, why),
+            Err(why) => {
+                self.core().observe_refusal("rejected");
+                return self.refuse(StatusCode::FORBIDDEN, None, why);
+            }
         };
         let mut caller = Caller { parts, over_http: true };
         let mut response = 'response: {

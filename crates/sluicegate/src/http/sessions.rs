@@ -97,7 +97,8 @@ impl HttpService {
         let first = match self.opening(&mut exchange, accepts).await {
             Opening::Answered(answer) => return respond(self.answer_as(accepts, answer)),
             Opening::Streaming(_) if !accepts.stream => {
-                return respond(respond::empty(StatusCode::ACCEPTED));
+                let cancelled = RpcError::internal("The request was cancelled.");
+                return respond(self.error(id, session.revision(), cancelled));
             }
             Opening::Streaming(first) => first,
         };
@@ -105,7 +106,7 @@ impl HttpService {
             Ok(stream) => stream,
             Err(error) => return respond(self.outage(id, error)),
         };
-        let (start, (writer, events)) = (stream.at, stream.split());
+        let (start, (writer, events)) = (stream.at.clone(), stream.split());
         respond(self.events(session, Some(start), events.boxed()));
         let source = stream::iter(first).chain(exchange).map(|step| match step {
             Step::Tracked(json) => Event::Tracked(None, json.into()),

@@ -34,6 +34,10 @@ const BUILT_IN: &[&str] = &[
     "tasks/cancel",
 ];
 
+/// Is among the shared values of a replica that could not open what the others seal.
+#[derive(Clone)]
+pub(super) struct LacksSharedKey;
+
 #[derive(Clone, Default)]
 pub(crate) struct Catalog {
     pub(crate) tools: Arc<Shelf>,
@@ -85,7 +89,11 @@ impl Shelf {
         let listed: Vec<_> = entries.by_ref().take(page.size.max(1)).collect();
         let next =
             entries.next().and(listed.last()).map(|last| BASE64_URL_SAFE_NO_PAD.encode(&last.key));
-        let definitions: Vec<_> = listed.iter().map(|entry| &entry.definition).collect();
+        let is_tools = page.list == List::Tools;
+        let definitions: Vec<_> = listed
+            .iter()
+            .map(|entry| (&entry.definition, is_tools.then(|| entry.endpoint.schema())))
+            .collect();
         Ok(page.list.page(&definitions, next, page.cache, page.revision))
     }
 }
@@ -112,15 +120,21 @@ impl Catalog {
                 }
                 Kind::Method => ("method", draft.compile(shared)),
             };
-            let added = entry.and_then(|entry| self.insert(kind, entry));
+            let added = entry.and_then(|entry| self.insert(kind, entry, shared));
             added.map_err(|error| {
-                Error::new(format!("the {noun} {key:?} cannot be served: {error}"))
+                Error::new(format!("the {noun} {key:?} cannot be served: {error:?}"))
             })?;
         }
         self.check_apps()
     }
 
-    fn insert(&mut self, kind: Kind, entry: Entry) -> Result {
+    fn insert(&mut self, kind: Kind, entry: Entry, shared: &Extensions) -> Result {
+        if entry.endpoint.needs.questions && shared.get::<LacksSharedKey>().is_some() {
+            return Err(Error::new(
+                "it asks questions and the store is shared, so the replicas need one sealing key. Give each the same \
+                 SLUICEGATE_SEALING_KEYS (try `openssl rand -hex 32`), or call Server::sealing_keys",
+            ));
+        }
         if kind != Kind::Tool && entry.endpoint.needs.starts_task {
             return Err(Error::new("only a tool can take Task"));
         }

@@ -168,6 +168,10 @@ impl Core {
                     .into_iter()
                     .for_each(|json| context.0.outbox.push(Frame::Notice(json)));
             }
+            // Over HTTP the end of the stream says this.
+            if !context.0.caller.over_http {
+                context.0.outbox.push(Frame::Notice(notice::cancelled(&id)));
+            }
             Ok(Body::object(json!({ "_meta": notice::subscription_meta(&id) })))
         }))
     }

@@ -12,7 +12,7 @@ use super::tasks;
 use crate::ask::KeyRing;
 use crate::auth::Hierarchy;
 use crate::call::{AllowList, Caller};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::handler::{Entry, TaskSupport};
 use crate::limits::Limits;
 use crate::store::{MemoryStore, Store};
@@ -66,6 +66,8 @@ pub(crate) struct Core {
     /// Fires when the time to drain is over, and ends the calls.
     pub(crate) aborting: CancellationToken,
     pub(super) calls: TaskTracker,
+    /// Each lasts beyond its call, until its result is stored.
+    pub(super) tasks: TaskTracker,
     pub(super) subscriptions: TaskTracker,
     pub(crate) shared: Arc<Extensions>,
     pub(super) middleware: Arc<[Middleware]>,
@@ -86,6 +88,11 @@ pub(crate) struct Core {
 impl Core {
     pub(crate) fn new(mut settings: Settings) -> Result<Arc<Self>> {
         let store = settings.store.unwrap_or_else(|| Arc::new(MemoryStore::default()));
+        settings.limits.check()?;
+        #[cfg(feature = "questions")]
+        if store.is_shared() && settings.keys.is_none() {
+            settings.shared.insert(super::catalog::LacksSharedKey);
+        }
         let switchboard = Switchboard::new(store.clone());
         settings.shared.insert(settings.handle.clone());
         let shared = Arc::new(settings.shared);
@@ -104,11 +111,10 @@ impl Core {
                 .or_insert(json!({ "mimeTypes": [Entry::APP_MIME_TYPE] }));
         }
         let asks = any(|entry| entry.endpoint.needs.questions);
-        #[cfg(feature = "questions")]
-        if asks && store.is_shared() && settings.keys.is_none() {
-            return Err(Error::new(
-                "this server asks questions and shares its store, so its replicas need one sealing key. Give each the same \
-                 SLUICEGATE_SEALING_KEYS (try `openssl rand -hex 32`), or call Server::sealing_keys",
+        let hidden = catalog.tools.entries.values().filter(|tool| tool.writes).count();
+        if hidden > 0 && !settings.is_writable {
+            crate::log::announce(format_args!(
+                "Tools that write are hidden ({hidden}). Server::writable or --writable shows them."
             ));
         }
         let text = |key| settings.info.get(key).and_then(Value::as_str).unwrap_or_default();
@@ -135,12 +141,17 @@ impl Core {
             stopping: CancellationToken::new(),
             aborting: CancellationToken::new(),
             calls: TaskTracker::new(),
+            tasks: TaskTracker::new(),
             subscriptions: TaskTracker::new(),
             store,
             switchboard,
             is_dynamic,
             shared,
         }))
+    }
+
+    pub(crate) fn has_gates(&self) -> bool {
+        self.handle.catalog().entries().any(|entry| !entry.gate.is_open())
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -191,7 +202,11 @@ impl Core {
     pub(crate) async fn drain(&self, grace: Duration, transport: impl Future) {
         self.stopping.cancel();
         self.calls.close();
-        within(grace, async { (transport.await, self.calls.wait().await) }).await;
+        self.tasks.close();
+        within(grace, async {
+            (transport.await, self.calls.wait().await, self.tasks.wait().await)
+        })
+        .await;
         self.aborting.cancel();
     }
 }

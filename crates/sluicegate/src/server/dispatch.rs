@@ -30,16 +30,7 @@ impl Asked<'_> {
 }
 
 impl Core {
-    pub(crate) fn dispatch(self: &Arc<Self>, asked: &Asked<'_>) -> Started {
-        let serve =
-            |asked: &Asked<'_>| self.route(asked).unwrap_or_else(|error| asked.reply(Err(error)));
-        match &self.observer {
-            Some(observer) => self.observe(&**observer, asked, serve),
-            None => serve(asked),
-        }
-    }
-
-    fn route(self: &Arc<Self>, asked: &Asked<'_>) -> Result<Started, RpcError> {
+    pub(crate) fn dispatch(self: &Arc<Self>, asked: &Asked<'_>) -> Result<Started, RpcError> {
         let (request, catalog) = (asked.request, self.handle.catalog());
         let is_stateless = asked.revision.is_stateless();
         match request.method {

@@ -4,7 +4,7 @@ use super::catalog::{Catalog, Shelf};
 use super::group::Group;
 use super::switchboard::{Change, Signal, Switchboard};
 use crate::call::{Context, FromContext, Setup};
-use crate::error::{Explain, Result};
+use crate::error::{Error, Explain, Result};
 use crate::wire::List;
 use arc_swap::ArcSwap;
 use http::Extensions;
@@ -46,6 +46,9 @@ impl Handle {
     pub fn replace(&self, removed: &[&str], group: Group) -> Result {
         let mut phase = self.0.phase.lock();
         match &mut *phase {
+            Phase::Building(_) if !removed.is_empty() => {
+                return Err(Error::new("items can be removed only once the server is serving"));
+            }
             Phase::Building(waiting) => *waiting = std::mem::take(waiting).merge(group),
             Phase::Serving { shared, switchboard } => {
                 let shared = shared.upgrade().explain("the server has stopped")?;
@@ -81,7 +84,9 @@ impl Handle {
             Phase::Building(_) => return Ok(()),
             Phase::Serving { switchboard, .. } => switchboard.clone(),
         };
-        switchboard.publish(&Signal::Updated { uri: uri.into() }).await
+        switchboard
+            .publish(&Signal::Changed { change: Change::Updated(uri.into()), from: None })
+            .await
     }
 
     fn remove(&self, list: List, key: &str) -> bool {

@@ -1,5 +1,6 @@
 //! Runs a handler, and sees to it that the call gets exactly one answer.
 
+use super::blocking::{Slot, on_a_thread};
 use super::core::Core;
 use super::dispatch::Asked;
 use super::middleware::{Invocation, Next, Target};
@@ -15,17 +16,11 @@ use futures_util::FutureExt;
 use http::Extensions;
 use sha2::{Digest, Sha256};
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, LazyLock};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
-use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::Instant;
-use tracing::{Instrument, Span};
-
-/// Blocking handlers get threads apart from the program's runtime, which would wait for them at exit.
-static BLOCKING: LazyLock<std::io::Result<Runtime>> =
-    LazyLock::new(|| Builder::new_current_thread().build());
 
 /// Which handler to run, and on what.
 pub(super) struct Job<'a> {
@@ -59,16 +54,18 @@ impl Core {
                 "The server has too many calls in flight. Try again shortly.",
             ));
         }
-        if asked.caller.over_http
-            && let Some(fingerprint) = self.fingerprint(asked.caller)
-        {
-            self.rate.admit(fingerprint)?;
+        if asked.caller.over_http {
+            self.rate.admit(self.fingerprint(asked.caller))?;
         }
         let context = self.context_for(asked, &job)?;
 
+        // A thread cannot be stopped, so it keeps its call's slot for as long as it runs.
+        let take_slot = || Arc::new(self.calls.token());
+        let thread_slot = job.entry.blocking.then(take_slot);
+
         // Most handlers finish on their first poll, and so need no waker, timer or task.
         let first = catch_unwind(AssertUnwindSafe(|| {
-            let mut work = self.assemble(&job, context.as_ref());
+            let mut work = self.assemble(&job, context.as_ref(), thread_slot.clone());
             match work.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
                 Poll::Ready(result) => Ok(result),
                 Poll::Pending => Err(work),
@@ -89,7 +86,8 @@ impl Core {
                 running(Box::pin(std::future::ready(outcome)))
             }
             Err(work) => {
-                let (core, slot, context) = (self.clone(), self.calls.token(), context.clone());
+                let (core, slot, context) =
+                    (self.clone(), thread_slot.unwrap_or_else(take_slot), context.clone());
                 let (target, entry, subject) =
                     (job.target, job.entry.clone(), job.subject.to_owned());
                 running(Box::pin(async move {
@@ -181,12 +179,20 @@ impl Core {
     }
 
     /// The handler, inside whatever it needs: a thread, a task, the middleware.
-    fn assemble(&self, job: &Job<'_>, context: Option<&Context>) -> Work {
+    fn assemble(
+        &self,
+        job: &Job<'_>,
+        context: Option<&Context>,
+        thread_slot: Option<Slot>,
+    ) -> Work {
         let (started, repaired) = job.endpoint.start(job.arguments, context);
         let handler = match started {
             Err(error) => Box::pin(std::future::ready(Err(error))),
             Ok(work) => {
-                let work = if job.entry.blocking { self.on_a_thread(work) } else { work };
+                let work = match thread_slot {
+                    Some(slot) => on_a_thread(work, slot),
+                    None => work,
+                };
                 match context.filter(|_| {
                     job.entry.task != TaskSupport::None && !job.endpoint.needs.starts_task
                 }) {
@@ -202,29 +208,6 @@ impl Core {
         let (target, name, writes) = (job.target, job.subject.into(), job.entry.writes);
         let invocation = Invocation { target, name, arguments, writes, context: context.clone() };
         Box::pin(Next { chain: self.middleware.clone(), position: 0, invocation, handler }.run())
-    }
-
-    fn on_a_thread(&self, work: Work) -> Work {
-        let calls = self.calls.clone();
-        Box::pin(async move {
-            let threads = BLOCKING
-                .as_ref()
-                .map_err(|error| Error::from(Kind::Hidden).because(error.to_string()))?;
-            // A thread cannot be stopped, so it counts as a call for as long as it runs.
-            let (runtime, slot, span) = (Handle::current(), calls.token(), Span::current());
-            let (_wanted, unwanted) = tokio::sync::oneshot::channel::<()>();
-            let thread = threads.spawn_blocking(move || {
-                let _slot = slot;
-                runtime.block_on(async {
-                    tokio::select! {
-                        biased;
-                        _ = unwanted => Err(Error::new("The call was cancelled.")),
-                        result = work.instrument(span) => result,
-                    }
-                })
-            });
-            thread.await.unwrap_or_else(|failure| resume_unwind(failure.into_panic()))
-        })
     }
 
     async fn supervise(

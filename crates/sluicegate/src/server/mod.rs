@@ -4,6 +4,7 @@
 //! calls end there with a reply. One that must wait, or that sent something first, becomes a
 //! `Running`, which its transport polls.
 
+mod blocking;
 mod catalog;
 mod changes;
 mod core;

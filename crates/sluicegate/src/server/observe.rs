@@ -9,7 +9,7 @@ use http::HeaderMap;
 use std::time::{Duration, Instant};
 use tracing::{Instrument, Span};
 
-/// Watches every request that reaches dispatch. `sluicegate-telemetry` has one ready.
+/// Watches every well-formed request, and those refused for their token or host. `sluicegate-telemetry` has one ready.
 pub trait Observer: Send + Sync + 'static {
     /// Is called as a request begins.
     fn begin(&self, request: &Observed<'_>) -> Observation;
@@ -46,7 +46,7 @@ pub struct Observation {
     /// Added to the call's upstream requests, to continue its trace.
     pub upstream_headers: HeaderMap,
     /// Is called once, with the duration and the outcome: `ok`, `tool_error`, `input_required`,
-    /// `task`, `rejected`, `overloaded`, `invalid`, `error` or `cancelled`.
+    /// `rejected`, `overloaded`, `invalid`, `error` or `cancelled`.
     pub end: Box<dyn FnOnce(&'static str, Duration) + Send + Sync>,
 }
 
@@ -80,12 +80,26 @@ fn label(outcome: &Outcome) -> &'static str {
 }
 
 impl Core {
-    pub(super) fn observe(
+    /// Shows the observer a request that was turned away before its body was read.
+    pub(crate) fn observe_refusal(&self, outcome: &'static str) {
+        let Some(observer) = &self.observer else { return };
+        let refused = Observed {
+            method: "unknown",
+            item: None,
+            identity: None,
+            revision: Revision::UNSTATED,
+            over_http: true,
+            trace: [None; 2],
+        };
+        (observer.begin(&refused).end)(outcome, Duration::ZERO);
+    }
+
+    pub(crate) fn observed(
         &self,
-        observer: &dyn Observer,
         asked: &Asked<'_>,
         serve: impl FnOnce(&Asked<'_>) -> Started,
     ) -> Started {
+        let Some(observer) = &self.observer else { return serve(asked) };
         let (request, catalog, meta) = (asked.request, self.handle.catalog(), &asked.request.meta);
         let subject = request.subject().unwrap_or_default();
         let item = match request.method {

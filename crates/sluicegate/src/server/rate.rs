@@ -3,6 +3,7 @@
 //! A call is judged from this process's own table, so it never waits for the store. Callers who
 //! have used a tenth of their limit are added up across replicas in the background.
 
+use crate::limits::Limits;
 use crate::log::Throttled;
 use crate::store::Store;
 use crate::wire::{RpcError, Verdict, codes};
@@ -45,7 +46,11 @@ impl Rate {
         Arc::new(Self { limit, shared: store.is_shared().then(|| store.clone()), minute, failures })
     }
 
-    pub(super) fn admit(self: &Arc<Self>, caller: [u8; 32]) -> Result<(), RpcError> {
+    /// Callers who cannot be told apart share one allowance. The default one is sized for a single
+    /// caller and would cap a whole server, so that happens only once the operator has lowered it.
+    pub(super) fn admit(self: &Arc<Self>, caller: Option<[u8; 32]>) -> Result<(), RpcError> {
+        let everyone = (self.limit < Limits::CALLS_PER_MINUTE).then_some([0; 32]);
+        let Some(caller) = caller.or(everyone) else { return Ok(()) };
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let mut minute = self.minute.lock();
         if minute.number != now / 60 || minute.callers.len() >= MAX_CALLERS {

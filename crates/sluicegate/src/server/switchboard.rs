@@ -35,13 +35,10 @@ pub(crate) enum Signal {
         question: String,
         answer: Result<Value, RpcError>,
     },
-    Updated {
-        uri: Arc<str>,
-    },
-    /// A list changed on the replica `from`, which has told its own subscribers.
+    /// `from` is a replica that has already told its own subscribers.
     Changed {
         change: Change,
-        from: u64,
+        from: Option<u64>,
     },
 }
 
@@ -119,8 +116,7 @@ impl Switchboard {
             Signal::Answer { to, question, answer } => {
                 _ = self.questions.lock().remove(&(to, question)).map(|asker| asker.send(answer));
             }
-            Signal::Updated { uri } => _ = self.changes.send(Change::Updated(uri)),
-            Signal::Changed { from, .. } if from == self.replica => {}
+            Signal::Changed { from, .. } if from == Some(self.replica) => {}
             Signal::Changed { change, .. } => _ = self.changes.send(change),
         }
     }
@@ -144,7 +140,8 @@ impl Switchboard {
     /// Tells the subscribers here at once, and those on other replicas in the background.
     pub(super) fn announce(&self, change: Change) {
         _ = self.changes.send(change.clone());
-        let (store, signal) = (self.store.clone(), Signal::Changed { change, from: self.replica });
+        let (store, signal) =
+            (self.store.clone(), Signal::Changed { change, from: Some(self.replica) });
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move { store.publish(store::encode(&signal)).await });
         }
@@ -198,6 +195,13 @@ impl Drop for Line {
         if lines.is_empty() {
             all.remove(&self.address);
         }
+    }
+}
+
+impl Ticket {
+    /// The question's id, if it has had no answer.
+    pub(crate) fn unanswered(&self) -> Option<&str> {
+        self.switchboard.questions.lock().contains_key(&self.key).then_some(&self.key.1)
     }
 }
 

@@ -116,12 +116,10 @@ impl Core {
         let stored = self.store.insert(Table::Tasks, &id, store::encode(&record), lifetime).await;
         stored.map_err(|error| error.into_protocol("creating a task"))?;
         _ = created.send(());
-        let (view, line, slot) =
-            (record.view(&id), self.switchboard.line(&id, None), self.calls.token());
-        tokio::spawn(async move {
+        let (view, line) = (record.view(&id), self.switchboard.line(&id, None));
+        self.tasks.clone().spawn(async move {
             let end = self.drive(&id, call, line).await;
             self.record_end(&id, end).await;
-            drop(slot);
         });
         Ok(Body::Interim("task", view))
     }

@@ -28,6 +28,8 @@ pub(crate) struct Exchange {
     /// Each with its place in the batch.
     calls: Vec<(usize, Call)>,
     replies: Vec<(usize, Reply)>,
+    /// The questions that ended calls left open, whose forms the client should close.
+    withdrawn: Vec<String>,
     is_batch: bool,
     is_quiet: bool,
     outlives_connection: bool,
@@ -64,6 +66,7 @@ impl Exchange {
             session,
             calls,
             replies,
+            withdrawn: Vec::new(),
             is_batch,
             is_quiet: false,
             outlives_connection: false,
@@ -152,13 +155,20 @@ impl Stream for Exchange {
         while index < self.calls.len() {
             match self.poll_call(index, cx) {
                 Poll::Pending => index += 1,
-                Poll::Ready(None) => _ = self.calls.remove(index),
+                Poll::Ready(None) => {
+                    let (_, Call { tickets, .. }) = self.calls.remove(index);
+                    self.withdrawn
+                        .extend(tickets.iter().filter_map(Ticket::unanswered).map(Into::into));
+                }
                 Poll::Ready(step) => {
                     // The others go first next time, so that a chatty call starves none of them.
                     self.calls.rotate_left(index + 1);
                     return Poll::Ready(step);
                 }
             }
+        }
+        if let Some(question) = self.withdrawn.pop() {
+            return Poll::Ready(Some(Step::Tracked(notice::cancelled(&question))));
         }
         if !self.calls.is_empty() {
             return Poll::Pending;

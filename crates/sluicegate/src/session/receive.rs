@@ -125,16 +125,18 @@ fn serve(core: &Arc<Core>, request: &Request<'_>, sender: &Sender<'_>) -> Starte
         session: sender.session.map(|session| &session.id),
         upstream_headers: None,
     };
-    let started = match request.method {
-        _ if revision.is_stateless() => return core.dispatch(&asked),
-        "initialize" => initialize(core, &asked, sender.session),
-        "logging/setLevel" => set_level(core, &asked, sender.session),
-        "resources/subscribe" | "resources/unsubscribe" if core.is_dynamic => {
-            subscribe(core, &asked, sender.session)
-        }
-        _ => return core.dispatch(&asked),
-    };
-    started.unwrap_or_else(|error| asked.reply(Err(error)))
+    core.observed(&asked, |asked| {
+        let started = match request.method {
+            _ if revision.is_stateless() => core.dispatch(asked),
+            "initialize" => initialize(core, asked, sender.session),
+            "logging/setLevel" => set_level(core, asked, sender.session),
+            "resources/subscribe" | "resources/unsubscribe" if core.is_dynamic => {
+                subscribe(core, asked, sender.session)
+            }
+            _ => core.dispatch(asked),
+        };
+        started.unwrap_or_else(|error| asked.reply(Err(error)))
+    })
 }
 
 fn initialize(

@@ -4,6 +4,7 @@
 //! only then offers them to the connection that opened the stream. It never waits for a reader.
 //! A reader that fell behind, or came back with `Last-Event-ID`, follows the log instead.
 
+use super::event_id::EventId;
 use super::state::{Record, Session};
 use crate::error::Result;
 use crate::secret::random;
@@ -13,7 +14,6 @@ use crate::wait::within;
 use crate::wire::Id;
 use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt, stream};
-use std::fmt;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,35 +26,6 @@ const RENEWAL: Duration = Duration::from_secs(5);
 const LEASE: Duration = Duration::from_secs(15);
 const EVENTS_PER_WRITE: usize = 64;
 const WRITES_AHEAD_OF_READER: usize = 16;
-
-/// Names a tracked event, or with position 0, the start of its stream.
-#[derive(Clone, Copy)]
-pub(crate) struct EventId {
-    stream: u64,
-    position: u64,
-    /// The numeric id of the stream's request, so that any replica can fail it if the stream is lost.
-    request: Option<i64>,
-}
-
-impl EventId {
-    pub(crate) fn parse(text: &str) -> Option<Self> {
-        let mut parts = text.splitn(3, '-');
-        let (stream, position, request) =
-            (parts.next()?, parts.next()?, parts.next().and_then(|id| id.parse().ok()));
-        Some(Self {
-            stream: u64::from_str_radix(stream, 16).ok()?,
-            position: position.parse().ok()?,
-            request,
-        })
-    }
-}
-
-impl fmt::Display for EventId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:x}-{}", self.stream, self.position)?;
-        self.request.map_or(Ok(()), |request| write!(f, "-{request}"))
-    }
-}
 
 pub(crate) enum Event {
     /// Has an id once it is in the log.
@@ -95,8 +66,7 @@ impl Stream {
         session: &Session,
         request: Option<Id>,
     ) -> Result<Self> {
-        let request = request.and_then(|id| id.as_i64());
-        let at = EventId { stream: u64::from_le_bytes(random()), position: 0, request };
+        let at = EventId::start(request.as_ref());
         let stream = Self { core: core.clone(), session: session.clone(), at, is_listener: false };
         core.store.open(stream.key(), LEASE).await?;
         Ok(stream)
@@ -116,10 +86,9 @@ impl Stream {
                 Some(write) => write,
                 None => stream.read().await,
             };
-            let last_id = events
-                .iter()
-                .rev()
-                .find_map(|event| if let Event::Tracked(id, _) = event { *id } else { None });
+            let last_id = events.iter().rev().find_map(|event| {
+                if let Event::Tracked(id, _) = event { id.clone() } else { None }
+            });
             stream.at = last_id.unwrap_or(stream.at);
             Some((stream::iter(events), (!is_last).then_some((stream, writes))))
         });
@@ -133,7 +102,7 @@ impl Stream {
         watcher: Watcher,
     ) -> Result<Opened> {
         let stream = Self { is_listener: true, ..Self::open(core, session, None).await? };
-        let start = stream.at;
+        let start = stream.at.clone();
         let replace = |record: &mut Record| {
             record.listener = Some(start.stream);
             Ok(())
@@ -189,7 +158,8 @@ impl Stream {
     ) -> Result<Opened> {
         let is_listener = session.record.listener == Some(last.stream);
         let stream = Self { core: core.clone(), session: session.clone(), at: last, is_listener };
-        let opened = match core.store.read(stream.key(), last.position, Duration::ZERO).await? {
+        let opened = match core.store.read(stream.key(), stream.at.position, Duration::ZERO).await?
+        {
             Replay::Lost => Opened::Lost,
             Replay::Events { events, .. } if events.is_empty() => Opened::Complete,
             _ => return Ok(Opened::Resumed(stream.split().1.boxed())),
@@ -217,11 +187,11 @@ impl Stream {
         match leaving.run_until_cancelled(read).await {
             Some(Ok(Replay::Quiet)) => (Vec::new(), false),
             Some(Ok(Replay::Events { events, ended })) => {
-                let ids = (self.at.position + 1..).map(|position| EventId { position, ..self.at });
+                let ids = (self.at.position + 1..).map(|position| self.at.at(position));
                 (ids.zip(events).map(|(id, data)| Event::Tracked(Some(id), data)).collect(), ended)
             }
             Some(Ok(Replay::Lost)) if !self.is_listener => {
-                (vec![Event::Lost(self.at.request.map(|id| Id::Number(id.into())))], true)
+                (vec![Event::Lost(self.at.request())], true)
             }
             // The client resumes, on another replica or when the store is back.
             Some(Ok(Replay::Lost) | Err(_)) | None => (Vec::new(), true),
@@ -255,7 +225,7 @@ impl Writer {
         for event in &mut events {
             if let Event::Tracked(id, data) = event {
                 self.stream.at.position += 1;
-                *id = Some(self.stream.at);
+                *id = Some(self.stream.at.clone());
                 tracked.push(data.clone());
             }
         }

@@ -123,6 +123,8 @@ impl RpcError {
             (codes::MISSING_CAPABILITY, false) => {
                 (self.code, self.verdict) = (codes::INVALID_REQUEST, Verdict::Served)
             }
+            // That revision keeps the rest of this range for itself.
+            (-32099..=-32023, true) => self.code = codes::INTERNAL,
             _ => {}
         }
         self

@@ -30,13 +30,6 @@ impl Id {
         }
     }
 
-    pub(crate) fn as_i64(&self) -> Option<i64> {
-        match self {
-            Self::Number(number) => i64::try_from(*number).ok(),
-            Self::Text(_) => None,
-        }
-    }
-
     /// Whether the two are `7` and `"7"`, which some clients confuse when they cancel.
     pub(crate) fn resembles(&self, other: &Self) -> bool {
         match (self, other) {

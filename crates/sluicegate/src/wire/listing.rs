@@ -9,6 +9,9 @@ use std::time::Duration;
 /// A tool, prompt, resource or server as the newest revision lists it.
 pub(crate) type Definition = Map<String, Value>;
 
+/// An item of a list, and a tool's input schema, which is kept only by its checker.
+pub(crate) type Listed<'a> = (&'a Definition, Option<&'a Value>);
+
 /// How long clients may keep a result, and whether callers may share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cache {
@@ -18,7 +21,7 @@ pub struct Cache {
 
 impl Cache {
     /// Stale at once.
-    pub const NONE: Self = Self::private(Duration::ZERO);
+    pub(crate) const NONE: Self = Self::private(Duration::ZERO);
 
     /// Fresh for a time, for the same caller only.
     pub const fn private(fresh_for: Duration) -> Self {
@@ -54,7 +57,7 @@ impl List {
     /// The members of one page's result.
     pub(crate) fn page(
         self,
-        items: &[&Definition],
+        items: &[Listed<'_>],
         next: Option<String>,
         cache: Cache,
         revision: Revision,
@@ -75,11 +78,12 @@ impl List {
     }
 }
 
-fn write_item(listed: &mut Object<'_>, item: &Definition, revision: Revision) {
+fn write_item(listed: &mut Object<'_>, &(item, input): &Listed<'_>, revision: Revision) {
     let output = item
         .get("outputSchema")
         .filter(|schema| !revision.is_stateless() && !is_object_schema(schema));
     listed.extend(item.iter().filter(|(key, _)| output.is_none() || *key != "outputSchema"));
+    listed.optional("inputSchema", input.filter(|_| !item.contains_key("inputSchema")));
     listed.optional("outputSchema", output.cloned().map(wrapped_schema));
 }
 

@@ -56,6 +56,11 @@ pub(crate) fn notification(method: &str, members: &Value, subscription: Option<&
     })
 }
 
+/// Withdraws a question, or ends a subscription.
+pub(crate) fn cancelled(request: &impl Serialize) -> Vec<u8> {
+    message(None, "notifications/cancelled", |params| params.value("requestId", request))
+}
+
 pub(crate) fn subscription_meta(subscription: &Id) -> Value {
     json!({ "io.modelcontextprotocol/subscriptionId": subscription })
 }
