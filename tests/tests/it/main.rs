@@ -6,6 +6,7 @@ mod bent_clients;
 mod egress;
 mod engines;
 mod gates;
+mod json;
 mod kit;
 mod library;
 mod mount;
