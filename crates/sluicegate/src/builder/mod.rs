@@ -90,22 +90,22 @@ impl Server {
     }
 
     /// Adds a tool.
-    pub fn tool(self, tool: impl IntoItem<ToolResult>) -> Self {
+    pub fn tool<M>(self, tool: impl IntoItem<ToolResult, M>) -> Self {
         self.merge(Group::new().tool(tool))
     }
 
     /// Adds a prompt.
-    pub fn prompt(self, prompt: impl IntoItem<PromptResult>) -> Self {
+    pub fn prompt<M>(self, prompt: impl IntoItem<PromptResult, M>) -> Self {
         self.merge(Group::new().prompt(prompt))
     }
 
     /// Adds a resource or a resource template.
-    pub fn resource(self, resource: impl IntoItem<ResourceResult>) -> Self {
+    pub fn resource<M>(self, resource: impl IntoItem<ResourceResult, M>) -> Self {
         self.merge(Group::new().resource(resource))
     }
 
     /// Adds a raw JSON-RPC method.
-    pub fn method(self, method: impl IntoItem<Map<String, Value>>) -> Self {
+    pub fn method<M>(self, method: impl IntoItem<Map<String, Value>, M>) -> Self {
         self.merge(Group::new().method(method))
     }
 

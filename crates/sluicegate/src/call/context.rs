@@ -40,6 +40,7 @@ pub(crate) struct Peer<'a> {
     pub(crate) info: &'a dyn fmt::Display,
     pub(crate) log_level: Option<Level>,
     /// Whether the server can send it requests, and get the answers.
+    #[cfg_attr(not(feature = "questions"), expect(dead_code, reason = "only questions use it"))]
     pub(crate) has_session: bool,
 }
 

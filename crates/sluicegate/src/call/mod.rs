@@ -11,4 +11,6 @@ pub(crate) use extract::Needs;
 pub use extract::{Extension, FromContext, RequestMeta, Setup, State};
 pub(crate) use forwarded::AllowList;
 pub use forwarded::Forwarded;
-pub(crate) use outbox::{Frame, Question};
+pub(crate) use outbox::Frame;
+#[cfg(feature = "questions")]
+pub(crate) use outbox::Question;

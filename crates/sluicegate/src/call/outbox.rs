@@ -18,6 +18,7 @@ pub(crate) enum Frame {
     Notice(Vec<u8>),
     /// The status message of a task.
     Status(String),
+    #[cfg_attr(not(feature = "questions"), expect(dead_code, reason = "only questions use it"))]
     Question(Box<Question>),
     /// Asks to become a task, and is told when the task exists.
     BecomeTask(oneshot::Sender<()>),

@@ -11,7 +11,7 @@ use serde_json::Value;
 #[diagnostic::on_unimplemented(
     message = "this function cannot be a handler",
     note = "each parameter must be an owned type that derives `Deserialize` and `JsonSchema`, or an extractor",
-    note = "it may take up to 12, and its result must convert to `{R}`",
+    note = "it may take up to 12, and must return a `String`, `Json<T>` or `{R}`, or a `Result` of one",
     note = "a closure must be `Clone`, and an async function's future must be `Send`"
 )]
 pub trait Handler<R, Marker>: Send + Sync + 'static {

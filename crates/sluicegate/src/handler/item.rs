@@ -167,19 +167,22 @@ impl<R> Item<R> {
     message = "this is not the kind of item that is being added",
     note = "mark the function with `#[tool]`, `#[prompt]` or `#[resource]`, or wrap it in `Tool::new` and the like"
 )]
-pub trait IntoItem<R> {
+pub trait IntoItem<R, Marker> {
     /// The item.
     fn into_item(self) -> Item<R>;
 }
 
-impl<R> IntoItem<R> for Item<R> {
-    fn into_item(self) -> Self {
-        self
+// With two blanket impls to choose from, the compiler reports the message above rather than a
+// wrong number of arguments.
+#[diagnostic::do_not_recommend]
+impl<R, T: Into<Item<R>>> IntoItem<R, Item<R>> for T {
+    fn into_item(self) -> Item<R> {
+        self.into()
     }
 }
 
 #[diagnostic::do_not_recommend]
-impl<R, F: FnOnce() -> Item<R>> IntoItem<R> for F {
+impl<R, F: FnOnce() -> Item<R>> IntoItem<R, fn()> for F {
     fn into_item(self) -> Item<R> {
         self()
     }

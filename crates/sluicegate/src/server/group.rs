@@ -35,22 +35,22 @@ impl Group {
     }
 
     /// Adds a tool.
-    pub fn tool(self, tool: impl IntoItem<ToolResult>) -> Self {
+    pub fn tool<M>(self, tool: impl IntoItem<ToolResult, M>) -> Self {
         self.with(Kind::Tool, tool.into_item().draft)
     }
 
     /// Adds a prompt.
-    pub fn prompt(self, prompt: impl IntoItem<PromptResult>) -> Self {
+    pub fn prompt<M>(self, prompt: impl IntoItem<PromptResult, M>) -> Self {
         self.with(Kind::Prompt, prompt.into_item().draft)
     }
 
     /// Adds a resource or a resource template.
-    pub fn resource(self, resource: impl IntoItem<ResourceResult>) -> Self {
+    pub fn resource<M>(self, resource: impl IntoItem<ResourceResult, M>) -> Self {
         self.with(Kind::Resource, resource.into_item().draft)
     }
 
     /// Adds a raw JSON-RPC method.
-    pub fn method(self, method: impl IntoItem<Map<String, Value>>) -> Self {
+    pub fn method<M>(self, method: impl IntoItem<Map<String, Value>, M>) -> Self {
         self.with(Kind::Method, method.into_item().draft)
     }
 
