@@ -18,7 +18,10 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
 pub static SERVICE: LazyLock<HttpService> = LazyLock::new(|| service(server()));
 
 #[tool(read_only)]
-fn echo(#[arg(header = "Text")] text: String, #[arg(header = "N", max = 9)] n: Option<u8>) -> String {
+fn echo(
+    #[arg(header = "Text")] text: String,
+    #[arg(header = "N", max = 9)] n: Option<u8>,
+) -> String {
     format!("{text}{n:?}")
 }
 
@@ -39,7 +42,8 @@ fn say(words: Vec<String>) -> String {
 
 fn server() -> Server {
     let note = Resource::new("note://{id}", |id: u32| id.to_string()).args(["id"]);
-    let mut server = Server::new("fuzz").tool(echo).tool(steps).tool(roots).prompt(say).resource(note);
+    let mut server =
+        Server::new("fuzz").tool(echo).tool(steps).tool(roots).prompt(say).resource(note);
     server.handle();
     server
 }
@@ -49,7 +53,11 @@ pub fn service(server: Server) -> HttpService {
 }
 
 /// Sends a request, reads a minute's worth of the reply, and holds it to what every reply must be.
-pub fn send(service: &HttpService, head: Builder, body: &[u8]) -> Option<http::Response<Vec<Value>>> {
+pub fn send(
+    service: &HttpService,
+    head: Builder,
+    body: &[u8],
+) -> Option<http::Response<Vec<Value>>> {
     let request = head.uri("/mcp").body(Body::Whole(Bytes::copy_from_slice(body))).ok()?;
     let (head, text) = RUNTIME.block_on(async {
         let ((head, mut body), mut text) = (service.handle(request).await.into_parts(), Vec::new());
@@ -61,9 +69,15 @@ pub fn send(service: &HttpService, head: Builder, body: &[u8]) -> Option<http::R
         _ = tokio::time::timeout(Duration::from_mins(1), read).await;
         (head, String::from_utf8(text).expect("a reply is UTF-8"))
     });
-    assert!(!head.status.is_server_error() && !text.contains("handler panicked"), "{head:?} {text}");
-    let is_stream = head.headers.get("content-type").is_some_and(|kind| kind == "text/event-stream");
-    let lines = text.lines().filter_map(|line| if is_stream { line.strip_prefix("data: ") } else { Some(line) });
+    assert!(
+        !head.status.is_server_error() && !text.contains("handler panicked"),
+        "{head:?} {text}"
+    );
+    let is_stream =
+        head.headers.get("content-type").is_some_and(|kind| kind == "text/event-stream");
+    let lines = text
+        .lines()
+        .filter_map(|line| if is_stream { line.strip_prefix("data: ") } else { Some(line) });
     let messages = lines.filter(|line| !line.is_empty()).map(|json| {
         let message: Value = serde_json::from_str(json).expect("a reply is JSON");
         assert_eq!(message.get(0).unwrap_or(&message)["jsonrpc"], "2.0");

@@ -7,7 +7,8 @@ use std::{env, fs};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
-const PACKAGES: &str = "nodejs>=22 python=3.12 gitea=1.25 valkey-server nginx";
+const PACKAGES: &str =
+    "nodejs>=22 python=3.12 gitea=1.25 valkey-server nginx cargo-deny cargo-machete";
 
 struct Tree {
     root: PathBuf,
@@ -63,6 +64,8 @@ impl Tree {
     }
 
     fn lint(&self) -> Result {
+        self.run(&self.root, "cargo-deny check licenses sources")?;
+        self.run(&self.root, "cargo-machete")?;
         self.run(&self.programs.join("scripts"), "npm run lint")?;
         self.run(&self.root, "ruff check --no-cache bench interop")?;
         self.run(&self.root, "ruff format --check --no-cache bench interop")?;

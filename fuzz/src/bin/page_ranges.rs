@@ -1,6 +1,5 @@
 //! A selection of pages, in a document that has 300.
 #![no_main]
-#![expect(dead_code, reason = "only the parser of this private module is used")]
 
 #[path = "../../../crates/sluicegate-docs/src/pages.rs"]
 mod pages;
@@ -10,7 +9,9 @@ use pages::Pages;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(pages) = Pages::parse(Some(text), 300) else { return };
     let numbers = Vec::from_iter(pages.iter());
-    assert!(numbers.is_sorted_by(|a, b| a < b) && numbers[0] >= 1 && numbers[numbers.len() - 1] <= 300);
+    assert!(
+        numbers.is_sorted_by(|a, b| a < b) && numbers[0] >= 1 && numbers[numbers.len() - 1] <= 300
+    );
     assert!(pages.brief().len() <= 90);
     assert_eq!(Pages::parse(Some(&pages.to_string()), 300), Ok(pages));
 });

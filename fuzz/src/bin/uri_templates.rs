@@ -14,6 +14,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         "found"
     });
     let Ok(service) = Server::new("fuzz").resource(resource).into_service() else { return };
-    let read = json!({ "jsonrpc": "2.0", "id": 1, "method": "resources/read", "params": { "uri": uri } });
+    let read =
+        json!({ "jsonrpc": "2.0", "id": 1, "method": "resources/read", "params": { "uri": uri } });
     send(&service, post(), read.to_string().as_bytes());
 });
