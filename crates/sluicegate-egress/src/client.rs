@@ -5,17 +5,20 @@ use crate::error::Error;
 use crate::network::{Network, System};
 use crate::policy::Policy;
 use crate::request::Request;
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::{HeaderValue, Method};
+use http::{Method, Uri};
 use http_body_util::Full;
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use percent_encoding::percent_decode_str;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use url::Url;
+
+/// All requests to an HTTP/2 host share one connection, so one that dies in silence must be found
+/// out. It is pinged after this long without a frame, and has as long again to answer.
+const PING_AFTER: Duration = Duration::from_secs(10);
 
 /// A guarded HTTP client. Clones share one connection pool, and nothing else: it keeps no
 /// cookies and reads no proxy variable.
@@ -82,13 +85,14 @@ impl Default for ClientBuilder {
 }
 
 impl ClientBuilder {
-    /// See [`Policy::allow_origin`].
+    /// Trusts one scheme, host and port, even if it is private or plain `http`.
     pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
         self.origins.push(origin.into());
         self
     }
 
-    /// See [`Policy::allow_range`].
+    /// Allows `https` to a range such as `10.2.0.0/16`, or to one address. Metadata addresses
+    /// inside the range stay refused.
     pub fn allow_range(mut self, range: impl Into<String>) -> Self {
         self.ranges.push(range.into());
         self
@@ -142,6 +146,9 @@ impl ClientBuilder {
             tls: OnceLock::new(),
         });
         let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .http2_keep_alive_interval(PING_AFTER)
+            .http2_keep_alive_timeout(PING_AFTER)
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(60))
             .pool_max_idle_per_host(256)
@@ -165,12 +172,11 @@ fn read_roots(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
 }
 
 fn read_proxy(url: &str) -> Result<Proxy, Error> {
-    let url = Url::parse(url).ok().filter(|url| url.scheme() == "http");
-    let url = url
-        .ok_or_else(|| Error::Setting("the proxy must be a URL such as http://host:3128".into()))?;
-    let authorization = url.password().and_then(|password| {
-        let pair: Vec<u8> = percent_decode_str(&format!("{}:{password}", url.username())).collect();
-        HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(pair))).ok()
-    });
-    Ok(Proxy { url, authorization })
+    let read = || {
+        let url = Url::parse(url).ok().filter(|url| url.scheme() == "http")?;
+        let matcher = Matcher::builder().https(url.as_str()).build_strict().ok()?;
+        let route = matcher.intercept(&Uri::from_static("https://any.invalid"))?;
+        Some(Proxy { url, authorization: route.basic_auth().cloned() })
+    };
+    read().ok_or_else(|| Error::Setting("the proxy must be a URL such as http://host:3128".into()))
 }

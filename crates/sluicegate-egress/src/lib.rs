@@ -14,19 +14,22 @@
 //! ```
 
 mod address;
+mod body;
 mod client;
 mod connector;
 mod error;
+mod hop;
 mod network;
 mod policy;
 mod request;
+mod resend;
 mod response;
 
 pub use address::AddressClass;
 pub use client::{Client, ClientBuilder};
 pub use error::Error;
 pub use network::Network;
-pub use policy::{Policy, Refusal};
+pub use policy::Refusal;
 pub use request::Request;
 pub use response::Response;
 pub use {http, url::Url};

@@ -9,14 +9,13 @@ use url::{Host, Origin, Url};
 
 /// Where a client may connect: `https` on the public internet, plus what an operator names.
 #[derive(Clone, Debug, Default)]
-pub struct Policy {
+pub(crate) struct Policy {
     origins: Vec<Origin>,
     ranges: Vec<IpNet>,
 }
 
 impl Policy {
-    /// Trusts one scheme, host and port, even if it is private or plain `http`.
-    pub fn allow_origin(&mut self, origin: &str) -> Result<(), Error> {
+    pub(crate) fn allow_origin(&mut self, origin: &str) -> Result<(), Error> {
         let invalid = |why: &str| Error::Setting(format!("the allowed origin {why}"));
         let url = Url::parse(origin).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| invalid("must be a URL such as https://host:8443"))?;
@@ -30,9 +29,7 @@ impl Policy {
         Ok(())
     }
 
-    /// Allows `https` to a range such as `10.2.0.0/16`, or to one address. Metadata addresses
-    /// inside the range stay refused.
-    pub fn allow_range(&mut self, range: &str) -> Result<(), Error> {
+    pub(crate) fn allow_range(&mut self, range: &str) -> Result<(), Error> {
         let parsed = range.parse().or_else(|_| range.parse::<IpAddr>().map(IpNet::from));
         self.ranges.push(parsed.map_err(|_| {
             Error::Setting(format!("{range:?} is not an address range such as 10.2.0.0/16"))
@@ -41,7 +38,7 @@ impl Policy {
     }
 
     /// Judges what the URL itself shows: its scheme, userinfo and any literal address.
-    pub fn check_url(&self, url: &Url) -> Result<(), Refusal> {
+    pub(crate) fn check_url(&self, url: &Url) -> Result<(), Refusal> {
         if has_userinfo(url) {
             return Err(Refusal::new(url, Cause::Userinfo));
         }
@@ -52,7 +49,7 @@ impl Policy {
     }
 
     /// Judges an address that would be dialled for `url`.
-    pub fn check_address(&self, url: &Url, address: IpAddr) -> Result<(), Refusal> {
+    pub(crate) fn check_address(&self, url: &Url, address: IpAddr) -> Result<(), Refusal> {
         let in_range = |range: &IpNet| range.contains(&unwrapped(address));
         match AddressClass::of(address) {
             AddressClass::Global => Ok(()),
@@ -100,14 +97,6 @@ impl Refusal {
     fn new(url: &Url, cause: Cause) -> Self {
         let (scheme, origin) = (url.scheme().to_owned(), url.origin().ascii_serialization());
         Self { scheme, origin, host_is_name: literal(url).is_none(), cause }
-    }
-
-    /// The address that was refused, for the operator's log.
-    pub fn address(&self) -> Option<IpAddr> {
-        match self.cause {
-            Cause::Address(address) => Some(address),
-            Cause::Userinfo | Cause::Scheme => None,
-        }
     }
 }
 

@@ -1,23 +1,16 @@
 //! One request, and the redirects that follow from it.
 
 use crate::client::Client;
-use crate::connector::Failure;
 use crate::error::Error;
-use crate::response::{Budget, Reply, Response};
+use crate::hop::{Hop, Reply};
+use crate::response::{Budget, Deadline, Response};
 use bytes::Bytes;
-use http::Method;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http_body_util::Full;
-use tower_http::decompression::Decompression;
-use tower_service::Service;
-use url::{Position, Url};
+use http::{Method, StatusCode};
+use url::Url;
 
 const MAX_REDIRECTS: usize = 10;
 const USER_AGENT: &str = concat!("sluicegate/", env!("CARGO_PKG_VERSION"));
-
-/// The only headers that follow a redirect to another origin. Any other may be a credential.
-const HARMLESS: [HeaderName; 4] =
-    [header::ACCEPT, header::ACCEPT_LANGUAGE, header::RANGE, header::USER_AGENT];
 
 /// A request being put together. Its headers and body go to the first URL's origin alone.
 #[must_use = "a request does nothing until it is sent"]
@@ -26,6 +19,7 @@ pub struct Request {
     method: Method,
     url: Result<Url, Error>,
     headers: HeaderMap,
+    query_credentials: Vec<(String, String)>,
     body: Bytes,
     budget: Budget,
 }
@@ -33,7 +27,8 @@ pub struct Request {
 impl Request {
     pub(crate) fn new(client: Client, method: Method, url: Result<Url, Error>) -> Self {
         let budget = Budget { timeout: client.0.timeout, max_bytes: client.0.max_bytes };
-        Self { client, method, url, headers: HeaderMap::new(), body: Bytes::new(), budget }
+        let (headers, query_credentials, body) = Default::default();
+        Self { client, method, url, headers, query_credentials, body, budget }
     }
 
     /// Sets a header. One that is not valid fails the request when it is sent.
@@ -58,6 +53,12 @@ impl Request {
         self
     }
 
+    /// Sets a query parameter that, like a header, follows redirects within the first origin.
+    pub fn query_credential(mut self, name: &str, value: &str) -> Self {
+        self.query_credentials.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
     /// Sets the body.
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
         self.body = body.into();
@@ -77,83 +78,45 @@ impl Request {
     }
 
     /// Sends the request, follows redirects, and returns when the last reply's headers are in.
+    ///
+    /// A 303 after a write means that the write was done. If the page that it names cannot be had,
+    /// the reply is that 303, without its body.
     pub async fn send(self) -> Result<Response, Error> {
-        let Self { client, method, url, mut headers, body, budget } = self;
+        let Self { client, method, url, mut headers, query_credentials, body, budget } = self;
         headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+        let (saw_other, left_origin) = (false, false);
         let mut hop =
-            Hop { method, url: url?, headers, body, saw_other: false, left_origin: false };
-        let (deadline, policy, first) =
-            (budget.start(), &client.0.dialler.policy, hop.url.origin());
-        for _ in 0..=MAX_REDIRECTS {
-            policy.check_url(&hop.url)?;
-            // Trust in a named origin is for the client's owner to use, not for a site it redirects to.
-            if hop.left_origin && first == hop.url.origin() && policy.names(&hop.url) {
-                return Err(Error::Redirect("another site redirected back to a trusted origin"));
-            }
-            let reply = deadline.race(hop.send(&client)).await?;
-            if !hop.follow(&reply)? {
-                return Ok(Response::new(reply, hop.url, hop.saw_other, hop.left_origin, deadline));
-            }
+            Hop { method, url: url?, headers, query_credentials, body, saw_other, left_origin };
+        let (deadline, mut receipt) = (budget.start(), None);
+        match (last_reply(&client, &mut hop, deadline, &mut receipt).await, receipt) {
+            (Ok(reply), Some(receipt)) if !reply.status().is_success() => Ok(*receipt),
+            (Err(_), Some(receipt)) => Ok(*receipt),
+            (reply, _) => Ok(Response::new(reply?, hop, deadline)),
         }
-        Err(Error::Redirect("there were more than 10 redirects"))
     }
 }
 
-struct Hop {
-    method: Method,
-    url: Url,
-    headers: HeaderMap,
-    body: Bytes,
-    saw_other: bool,
-    left_origin: bool,
-}
-
-impl Hop {
-    async fn send(&self, client: &Client) -> Result<Reply, Error> {
-        let mut request = http::Request::new(Full::new(self.body.clone()));
-        *request.method_mut() = self.method.clone();
-        *request.headers_mut() = self.headers.clone();
-        *request.uri_mut() = self.url[..Position::AfterQuery]
-            .parse()
-            .map_err(|error| Error::Request(format!("not a valid URL: {error}")))?;
-        // Some servers answer 411 to a write that states no length.
-        if self.body.is_empty() && matches!(self.method, Method::POST | Method::PUT | Method::PATCH)
-        {
-            request.headers_mut().insert(header::CONTENT_LENGTH, HeaderValue::from_static("0"));
+/// Leaves a write's 303 in `receipt`, if it passes one.
+async fn last_reply(
+    client: &Client,
+    hop: &mut Hop,
+    deadline: Deadline,
+    receipt: &mut Option<Box<Response>>,
+) -> Result<Reply, Error> {
+    let (policy, first) = (&client.0.dialler.policy, hop.url.origin());
+    for _ in 0..=MAX_REDIRECTS {
+        policy.check_url(&hop.url)?;
+        // Trust in a named origin is for the client's owner to use, not for a site it redirects to.
+        if hop.left_origin && first == hop.url.origin() && policy.names(&hop.url) {
+            return Err(Error::Redirect("another site redirected back to a trusted origin"));
         }
-        // Named one by one, so that another crate's Cargo features change nothing here.
-        let mut decoding =
-            Decompression::new(&client.0.pool).gzip(true).no_br().no_deflate().no_zstd();
-        decoding.call(request).await.map_err(Failure::recover)
+        let reply = deadline.race(hop.send(client)).await?;
+        if reply.status() == StatusCode::SEE_OTHER && !hop.method.is_safe() {
+            *receipt = Some(Box::new(Response::receipt(&reply, hop.url.clone(), deadline)));
+        }
+        if !hop.follow(&reply)? {
+            return Ok(reply);
+        }
     }
-
-    /// Becomes the next hop, if the reply is a redirect.
-    fn follow(&mut self, reply: &Reply) -> Result<bool, Error> {
-        let becomes_get = match reply.status().as_u16() {
-            303 => self.method != Method::HEAD,
-            307 | 308 => false,
-            // Browsers repeat a write as a GET here, which would report it as done when it is not.
-            301 | 302 if self.method.is_safe() => false,
-            _ => return Ok(false),
-        };
-        let Some(location) = reply.headers().get(header::LOCATION) else { return Ok(false) };
-        let next = self.url.join(&String::from_utf8_lossy(location.as_bytes()));
-        let next = next.map_err(|_| Error::Redirect("a redirect named a URL that is not valid"))?;
-        if becomes_get {
-            (self.method, self.body, self.saw_other) = (Method::GET, Bytes::new(), true);
-            self.headers.remove(header::CONTENT_TYPE);
-        }
-        if next.origin() != self.url.origin() {
-            if !self.method.is_safe() || !self.body.is_empty() {
-                return Err(Error::Redirect("a write was redirected to another origin"));
-            }
-            let mut sent = std::mem::take(&mut self.headers);
-            self.headers.extend(
-                HARMLESS.into_iter().filter_map(|name| Some((name.clone(), sent.remove(name)?))),
-            );
-            self.left_origin = true;
-        }
-        self.url = next;
-        Ok(true)
-    }
+    Err(Error::Redirect("there were more than 10 redirects"))
 }

@@ -1,16 +1,15 @@
 //! A reply whose body is read under the request's deadline and size cap.
 
+use crate::body::Body;
 use crate::error::Error;
+use crate::hop::{Hop, Reply};
 use bytes::{Bytes, BytesMut};
+use futures_util::TryFutureExt;
 use http::{HeaderMap, StatusCode};
-use http_body_util::BodyExt;
 use std::fmt;
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
-use tower_http::decompression::DecompressionBody;
 use url::Url;
-
-pub(crate) type Reply = http::Response<DecompressionBody<hyper::body::Incoming>>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
@@ -24,6 +23,7 @@ impl Budget {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Deadline {
     at: Option<Instant>,
     budget: Budget,
@@ -41,7 +41,9 @@ impl Deadline {
 
 /// The last reply of a request, with its body still to be read.
 pub struct Response {
-    reply: Reply,
+    status: StatusCode,
+    headers: HeaderMap,
+    body: Body,
     url: Url,
     saw_other: bool,
     left_origin: bool,
@@ -50,24 +52,35 @@ pub struct Response {
 }
 
 impl Response {
-    pub(crate) fn new(
-        reply: Reply,
-        url: Url,
-        saw_other: bool,
-        left_origin: bool,
-        deadline: Deadline,
-    ) -> Self {
-        Self { reply, url, saw_other, left_origin, deadline, received: 0 }
+    pub(crate) fn new(reply: Reply, hop: Hop, deadline: Deadline) -> Self {
+        let (http::response::Parts { status, mut headers, .. }, body) = reply.into_parts();
+        let (body, Hop { url, saw_other, left_origin, .. }) = (Body::new(&mut headers, body), hop);
+        Self { status, headers, body, url, saw_other, left_origin, deadline, received: 0 }
+    }
+
+    /// The head of a write's 303.
+    pub(crate) fn receipt(reply: &Reply, url: Url, deadline: Deadline) -> Self {
+        let (status, headers, body) = (reply.status(), reply.headers().clone(), Body::Dropped);
+        Self {
+            status,
+            headers,
+            body,
+            url,
+            saw_other: true,
+            left_origin: false,
+            deadline,
+            received: 0,
+        }
     }
 
     /// The status code.
     pub fn status(&self) -> StatusCode {
-        self.reply.status()
+        self.status
     }
 
     /// The headers.
     pub fn headers(&self) -> &HeaderMap {
-        self.reply.headers()
+        &self.headers
     }
 
     /// One header as text, if it is present and printable.
@@ -80,7 +93,7 @@ impl Response {
         &self.url
     }
 
-    /// Whether a 303 was followed, which after a write means that the write was done.
+    /// Whether there was a 303, which after a write means that the write was done.
     pub fn saw_other(&self) -> bool {
         self.saw_other
     }
@@ -93,16 +106,8 @@ impl Response {
 
     /// The next piece of the decoded body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
-        let body = self.reply.body_mut();
-        let next = self.deadline.race(async {
-            while let Some(frame) = body.frame().await {
-                if let Ok(data) = frame.map_err(Error::Transfer)?.into_data() {
-                    return Ok(Some(data));
-                }
-            }
-            Ok(None)
-        });
-        let chunk = next.await?;
+        let next = self.body.next().map_err(Error::Transfer);
+        let chunk = self.deadline.race(next).await?;
         self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
         self.within_cap(self.received)?;
         Ok(chunk)
@@ -110,8 +115,7 @@ impl Response {
 
     /// The whole decoded body.
     pub async fn bytes(mut self) -> Result<Bytes, Error> {
-        let declared = hyper::body::Body::size_hint(self.reply.body().get_ref()).lower();
-        self.within_cap(declared)?;
+        self.within_cap(self.body.declared_bytes())?;
         let Some(first) = self.chunk().await? else { return Ok(Bytes::new()) };
         let Some(second) = self.chunk().await? else { return Ok(first) };
         let mut all = BytesMut::from(first);

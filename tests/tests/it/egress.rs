@@ -1,13 +1,18 @@
 //! The guard on outbound requests. Addresses beyond loopback meet only pure functions and the recorder.
 
 use crate::support::*;
+use http::Method;
 use proptest::prelude::*;
-use sluicegate::egress::{self, AddressClass, Policy, Url};
+use sluicegate::egress::{self, AddressClass, Url};
 use sluicegate::{Source, truncate};
 use sluicegate_test::wiremock::ResponseTemplate;
 use sluicegate_test::{Recorder, Tripwire};
 use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
 
 fn class(address: &str) -> AddressClass {
     AddressClass::of(address.parse().unwrap())
@@ -19,6 +24,18 @@ fn allowing(upstream: &MockUpstream) -> egress::ClientBuilder {
 
 async fn redirecting_to(url: &str) -> MockUpstream {
     MockUpstream::with(ResponseTemplate::new(302).insert_header("location", url)).await
+}
+
+/// The guard's refusal, if any, from a client that cannot open a socket.
+fn refusal(settings: egress::ClientBuilder, network: &Recorder, url: &str) -> Option<String> {
+    let client = settings.network(network.clone()).build().unwrap();
+    client.get(url).send().wait().unwrap_err().refusal().map(ToString::to_string)
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 #[test]
@@ -60,10 +77,9 @@ proptest! {
         let wrapped = wrapped.map(|bits| format!("[{}]", Ipv6Addr::from_bits(bits)));
         let spelled = [format!("{bits}"), format!("0x{bits:x}"), format!("0{a:o}.0x{b:x}.{c}.{d}."), format!("{a}.{}", bits & 0xff_ffff)];
         for host in wrapped.into_iter().chain(spelled) {
-            let url = Url::parse(&format!("https://{host}/")).unwrap();
-            let address: IpAddr = url.host_str().unwrap().trim_matches(['[', ']']).parse().unwrap();
-            let verdict = Policy::default().check_url(&url).and(Policy::default().check_address(&url, address));
-            prop_assert_eq!(verdict.is_ok(), is_public, "{}", host);
+            let refused = refusal(Egress::builder(), &Recorder::new(), &format!("https://{host}/"));
+            prop_assert_eq!(refused.is_none(), is_public, "{}", host);
+            prop_assert!(refused.is_none_or(|why| why.contains("it is a")));
         }
     }
 
@@ -94,17 +110,17 @@ proptest! {
 
 #[test]
 fn an_allowed_range_is_narrow_and_never_opens_metadata() {
-    let (url, mut policy) = (Url::parse("https://site.test/").unwrap(), Policy::default());
-    let judge =
-        |policy: &Policy, address: &str| policy.check_address(&url, address.parse().unwrap());
-    let refusal = judge(&policy, "198.18.0.7").unwrap_err().to_string();
-    assert_has(&refusal, "allow-range");
-    assert!(!refusal.contains("198.18"), "{refusal}");
-    policy.allow_range("198.18.0.0/15").unwrap();
-    assert!(judge(&policy, "198.18.0.7").is_ok() && judge(&policy, "10.0.0.1").is_err());
-    policy.allow_range("0.0.0.0/0").unwrap();
-    policy.allow_origin("https://site.test").unwrap();
-    assert!(judge(&policy, "169.254.169.254").is_err());
+    let judge = |settings: &egress::ClientBuilder, address: &str| {
+        let network = Recorder::new().name("site.test", &[address]);
+        refusal(settings.clone(), &network, "https://site.test/")
+    };
+    let why = judge(&Egress::builder(), "198.18.0.7").unwrap();
+    assert_has(&why, "allow-range");
+    assert!(!why.contains("198.18"), "{why}");
+    let narrow = Egress::builder().allow_range("198.18.0.0/15");
+    assert!(judge(&narrow, "198.18.0.7").is_none() && judge(&narrow, "10.0.0.1").is_some());
+    let wide = narrow.allow_range("0.0.0.0/0").allow_origin("https://site.test");
+    assert!(judge(&wide, "169.254.169.254").is_some());
 }
 
 #[tokio::test]
@@ -170,10 +186,8 @@ async fn headers_stay_with_their_origin() {
 
 #[tokio::test]
 async fn limits_count_decoded_bytes_and_the_whole_time() {
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(&vec![0; 2 << 20]).unwrap();
     let reply = ResponseTemplate::new(200).insert_header("content-encoding", "gzip");
-    let bomb = MockUpstream::with(reply.set_body_bytes(gzip.finish().unwrap())).await;
+    let bomb = MockUpstream::with(reply.set_body_bytes(gzip(&vec![0; 2 << 20]))).await;
     let fetch = async |client: egress::ClientBuilder, url: String| {
         client.build()?.get(&url).send().await?.bytes().await
     };
@@ -191,4 +205,161 @@ async fn limits_count_decoded_bytes_and_the_whole_time() {
         fetch(allowing(&circle), circle.url()).await,
         Err(egress::Error::Redirect(_))
     ));
+}
+
+#[tokio::test]
+async fn a_compressed_body_is_decoded_whole_or_not_at_all() {
+    let whole = gzip(b"one two");
+    let cases = [
+        ("gzip", [gzip(b"one "), gzip(b"two")].concat(), Some("one two")),
+        ("GZIP", whole.clone(), Some("one two")),
+        ("identity, x-gzip", whole.clone(), Some("one two")),
+        ("gzip", Vec::new(), Some("")),
+        ("utf-8", b"plain".into(), Some("plain")),
+        ("gzip", whole[..whole.len() - 4].into(), None),
+        ("gzip, gzip", gzip(&whole), None),
+        ("br", whole, None),
+    ];
+    for (coding, body, expected) in cases {
+        let reply = ResponseTemplate::new(200).insert_header("content-encoding", coding);
+        let site = MockUpstream::with(reply.set_body_bytes(body)).await;
+        let response = allowing(&site).build().unwrap().get(&site.url()).send().await.unwrap();
+        assert_eq!(response.bytes().await.ok().as_deref(), expected.map(str::as_bytes), "{coding}");
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_gets_the_password_from_its_url() {
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let direct = Tripwire::new().unwrap();
+    let site = format!("https://{}", direct.address());
+    let through = format!("http://ada:p%40ss@{}", proxy.local_addr().unwrap());
+    let client = Egress::builder().allow_origin(&site).proxy(through).build().unwrap();
+    let heard = async { head(&mut BufReader::new(proxy.accept().await.unwrap().0)).await };
+    let (_, heard) = tokio::join!(client.get(&site).send(), heard);
+    assert_has(&heard, "Basic YWRhOnBAc3M=");
+    assert_eq!(direct.connections(), 0);
+}
+
+async fn head(stream: &mut BufReader<TcpStream>) -> String {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") && stream.read_line(&mut head).await.unwrap() > 0 {}
+    head
+}
+
+/// What a server does with a request.
+#[derive(Clone, Copy, Debug)]
+enum Act {
+    Answer,
+    Refuse,
+    Fail,
+    GoAway,
+    Close,
+    FallSilent,
+}
+
+/// A server that meets each request with the next act, and a client that trusts it.
+struct Scripted {
+    client: Egress,
+    url: Url,
+    requests: Arc<AtomicUsize>,
+}
+
+impl Scripted {
+    async fn start(is_http2: bool, acts: &'static [Act]) -> Self {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        let key = made.signing_key.serialize_der().try_into().unwrap();
+        let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+        let tls = rustls::ServerConfig::builder_with_provider(provider);
+        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let mut tls = tls.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
+        tls.alpn_protocols = vec![b"h2".into()];
+        let tls = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let scheme = if is_http2 { "https" } else { "http" };
+        let url = format!("{scheme}://{}", listener.local_addr().unwrap());
+        let requests = Arc::new(AtomicUsize::new(0));
+        let counted = requests.clone();
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let counted = counted.clone();
+                let next = move || acts[counted.fetch_add(1, SeqCst)];
+                if is_http2 {
+                    tokio::spawn(act_in_http2(tls.accept(stream), next));
+                } else {
+                    tokio::spawn(act_in_http1(BufReader::new(stream), next));
+                }
+            }
+        });
+        let client = Egress::builder().allow_origin(&url).add_ca(made.cert.pem()).build().unwrap();
+        Self { client, url: url.parse().unwrap(), requests }
+    }
+
+    fn send(&self, method: Method) -> impl Future<Output = bool> + use<> {
+        let body = if method == Method::POST { "a body" } else { "" };
+        let request = self.client.request(method, self.url.clone()).body(body);
+        async { request.timeout(Duration::from_mins(2)).send().await.is_ok() }
+    }
+}
+
+async fn act_in_http1(mut stream: BufReader<TcpStream>, next: impl Fn() -> Act) {
+    while !head(&mut stream).await.is_empty() && matches!(next(), Act::Answer) {
+        stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.unwrap();
+    }
+}
+
+async fn act_in_http2(handshake: tokio_rustls::Accept<TcpStream>, next: impl Fn() -> Act) {
+    const GOAWAY_BEFORE_ANY_STREAM: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+    let mut stream = handshake.await.unwrap();
+    let mut connection = h2::server::handshake(&mut stream).await.unwrap();
+    while let Some(Ok((_, mut reply))) = connection.accept().await {
+        match next() {
+            Act::Answer => drop(reply.send_response(http::Response::new(()), true).unwrap()),
+            Act::Refuse => reply.send_reset(h2::Reason::REFUSED_STREAM),
+            Act::Fail => reply.send_reset(h2::Reason::INTERNAL_ERROR),
+            Act::Close => return,
+            Act::FallSilent => std::future::pending().await,
+            Act::GoAway => break,
+        }
+    }
+    drop(connection);
+    _ = stream.write_all(&GOAWAY_BEFORE_ANY_STREAM).await;
+    _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
+}
+
+#[tokio::test]
+async fn a_request_is_resent_only_if_it_cannot_have_changed_anything() {
+    use Act::*;
+    let cases: [(bool, Method, &[Act], bool); 11] = [
+        (true, Method::POST, &[GoAway, Answer], true),
+        (true, Method::GET, &[GoAway, GoAway, Answer], true),
+        (true, Method::DELETE, &[GoAway], false),
+        (true, Method::DELETE, &[Refuse, Refuse, Answer], true),
+        (true, Method::POST, &[Refuse, Refuse, Refuse], false),
+        (true, Method::POST, &[Fail], false),
+        (true, Method::POST, &[Close], false),
+        (false, Method::GET, &[Close, Answer], true),
+        (false, Method::GET, &[Close, Close], false),
+        (false, Method::POST, &[Close], false),
+        (false, Method::DELETE, &[Close], false),
+    ];
+    for (is_http2, method, acts, succeeds) in cases {
+        let (server, case) = (Scripted::start(is_http2, acts).await, format!("{method} {acts:?}"));
+        assert_eq!(server.send(method).await, succeeds, "{case}");
+        assert_eq!(server.requests.load(SeqCst), acts.len(), "{case}");
+    }
+}
+
+#[tokio::test]
+async fn a_silent_http2_connection_is_given_up() {
+    let server = Scripted::start(true, &[Act::FallSilent, Act::Answer]).await;
+    let sending = tokio::spawn(server.send(Method::GET));
+    while server.requests.load(SeqCst) == 0 {
+        tokio::task::yield_now().await;
+    }
+    // Past the ping, and the wait for its answer.
+    tokio::time::pause();
+    tokio::time::sleep(Duration::from_secs(21)).await;
+    tokio::time::resume();
+    assert!(sending.await.unwrap());
 }

@@ -1,0 +1,100 @@
+//! One step of a request: what is sent, and what a redirect makes of it.
+
+use crate::client::Client;
+use crate::connector::Failure;
+use crate::error::Error;
+use crate::resend;
+use bytes::Bytes;
+use http::Method;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http_body_util::Full;
+use url::{Position, Url, form_urlencoded};
+
+pub(crate) type Reply = http::Response<hyper::body::Incoming>;
+
+/// The only headers that follow a redirect to another origin. Any other may be a credential.
+const HARMLESS: [HeaderName; 4] =
+    [header::ACCEPT, header::ACCEPT_LANGUAGE, header::RANGE, header::USER_AGENT];
+
+pub(crate) struct Hop {
+    pub(crate) method: Method,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) query_credentials: Vec<(String, String)>,
+    pub(crate) body: Bytes,
+    pub(crate) saw_other: bool,
+    pub(crate) left_origin: bool,
+}
+
+impl Hop {
+    pub(crate) async fn send(&mut self, client: &Client) -> Result<Reply, Error> {
+        for (name, value) in &self.query_credentials {
+            replace_parameter(&mut self.url, name, value);
+        }
+        let (is_read, has_body, mut resent) = (self.method.is_safe(), !self.body.is_empty(), 0);
+        loop {
+            let sent = client.0.pool.request(self.request()?);
+            match sent.await {
+                Err(error) if resent < resend::allowance(&error, is_read, has_body) => resent += 1,
+                outcome => return outcome.map_err(Failure::recover),
+            }
+        }
+    }
+
+    fn request(&self) -> Result<http::Request<Full<Bytes>>, Error> {
+        let mut request = http::Request::new(Full::new(self.body.clone()));
+        *request.method_mut() = self.method.clone();
+        *request.uri_mut() = self.url[..Position::AfterQuery]
+            .parse()
+            .map_err(|error| Error::Request(format!("not a valid URL: {error}")))?;
+        let headers = request.headers_mut();
+        *headers = self.headers.clone();
+        headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
+        // Some servers answer 411 to a write that states no length.
+        if self.body.is_empty() && matches!(self.method, Method::POST | Method::PUT | Method::PATCH)
+        {
+            headers.insert(header::CONTENT_LENGTH, HeaderValue::from_static("0"));
+        }
+        Ok(request)
+    }
+
+    /// Becomes the next hop, if the reply is a redirect.
+    pub(crate) fn follow(&mut self, reply: &Reply) -> Result<bool, Error> {
+        let becomes_get = match reply.status().as_u16() {
+            303 => self.method != Method::HEAD,
+            307 | 308 => false,
+            // Browsers repeat a write as a GET here, which would report it as done when it is not.
+            301 | 302 if self.method.is_safe() => false,
+            _ => return Ok(false),
+        };
+        let Some(location) = reply.headers().get(header::LOCATION) else { return Ok(false) };
+        let next = self.url.join(&String::from_utf8_lossy(location.as_bytes()));
+        let next = next.map_err(|_| Error::Redirect("a redirect named a URL that is not valid"))?;
+        if becomes_get {
+            (self.method, self.body, self.saw_other) = (Method::GET, Bytes::new(), true);
+            self.headers.remove(header::CONTENT_TYPE);
+        }
+        if next.origin() != self.url.origin() {
+            if !self.method.is_safe() || !self.body.is_empty() {
+                return Err(Error::Redirect("a write was redirected to another origin"));
+            }
+            let mut sent = std::mem::take(&mut self.headers);
+            self.headers.extend(
+                HARMLESS.into_iter().filter_map(|name| Some((name.clone(), sent.remove(name)?))),
+            );
+            self.query_credentials.clear();
+            self.left_origin = true;
+        }
+        self.url = next;
+        Ok(true)
+    }
+}
+
+/// Another of the same name would come first, and many servers read the first.
+fn replace_parameter(url: &mut Url, name: &str, value: &str) {
+    let is_other =
+        |pair: &&str| form_urlencoded::parse(pair.as_bytes()).any(|(key, _)| key != name);
+    let others: Vec<_> = url.query().unwrap_or_default().split('&').filter(is_other).collect();
+    url.set_query(Some(&others.join("&")));
+    url.query_pairs_mut().append_pair(name, value);
+}
