@@ -227,3 +227,100 @@ async fn a_tool_with_its_own_client_reads_only_what_is_forwarded() {
     assert_eq!(text(&client, "read", json!({ "header": "x-password" })).await, "p");
     assert_eq!(text(&client, "read", json!({ "header": "x-other" })).await, "none");
 }
+
+#[tokio::test]
+async fn a_basic_credential_is_masked_in_every_form() {
+    let echo = "Basic c3ZjOmEgbG9uZyB3b3Jk, svc:a long word, a long word";
+    let upstream = MockUpstream::with(ResponseTemplate::new(400).set_body_string(echo)).await;
+    let origin = origin(&upstream).credential(Place::Basic, Secret::from("svc:a long word"));
+    let said = tool_error(&caller(serve(origin)).await, "fetch", json!({})).await;
+    assert_has(&said, "Basic [credential], [credential], [credential]");
+    assert!(
+        echo.starts_with(upstream.received().await[0].headers["authorization"].to_str().unwrap())
+    );
+}
+
+#[tokio::test]
+async fn a_query_credential_follows_redirects_within_its_origin() {
+    let other = MockUpstream::answering(200, json!({})).await;
+    let away = other.url();
+    let upstream = MockUpstream::with(move |request: &Request| {
+        let next = if request.url.path() == "/moved" { &away } else { "/moved?page=2&key=stale" };
+        ResponseTemplate::new(301).insert_header("location", next)
+    })
+    .await;
+    let server = serve(origin(&upstream).forward_to("authorization", Place::Query("key".into())));
+    let client = caller(server.egress(|settings| settings.allow_origin(other.url()))).await;
+    text(&client, "fetch", json!({})).await;
+    let received = [upstream.received().await, other.received().await].concat();
+    assert_eq!(
+        Vec::from_iter(received.iter().map(|request| request.url.query())),
+        [Some("q=a&key=the-callers-token"), Some("page=2&key=the-callers-token"), None]
+    );
+}
+
+/// A client whose tool `post` writes to a target under `/v1`, and reports the reply.
+async fn poster(upstream: &MockUpstream, timeout: Duration) -> Client {
+    let post = async |target: String, vault: Upstream| -> Result<String> {
+        let reply = vault.request_encoded(http::Method::POST, &target).send().await?;
+        let head =
+            format!("{} {}", reply.status().as_u16(), reply.header("location").unwrap_or(""));
+        Ok(head + &reply.text().await?)
+    };
+    let origin = Origin::new("the vault", &format!("{}/v1", upstream.url())).unwrap();
+    let server =
+        Server::new("test").upstream(origin).tool(Tool::new("post", post).args(["target"]));
+    connect(server.egress(|settings| settings.timeout(timeout).max_bytes(100))).await
+}
+
+#[tokio::test]
+async fn a_write_answered_with_303_succeeds_whatever_follows() {
+    let refused = Tripwire::new().unwrap();
+    let upstream = MockUpstream::with(|request: &Request| match request.url.path() {
+        "/made" => ResponseTemplate::new(200).set_body_string("the item"),
+        "/down" => ResponseTemplate::new(503),
+        _ => ResponseTemplate::new(303).insert_header("location", request.url.query().unwrap()),
+    })
+    .await;
+    let client = poster(&upstream, Duration::from_secs(30)).await;
+    assert_eq!(text(&client, "post", json!({ "target": "?/made" })).await, "200 the item");
+    for next in ["/down", &format!("http://{}/", refused.address()), "http://:"] {
+        let said = text(&client, "post", json!({ "target": format!("?{next}") })).await;
+        assert_eq!(said, format!("303 {next}"));
+    }
+    assert_eq!(refused.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_failed_write_says_what_may_have_become_of_it() {
+    let (long, brief) = (Duration::from_secs(30), Duration::from_millis(50));
+    let cases = [
+        (ResponseTemplate::new(201).set_delay(long), brief, "may have been applied"),
+        (ResponseTemplate::new(504), long, "may have been applied"),
+        (ResponseTemplate::new(201).set_body_bytes([0; 200]), long, "was accepted"),
+    ];
+    for (reply, timeout, warning) in cases {
+        let upstream = MockUpstream::with(reply).await;
+        let client = poster(&upstream, timeout).await;
+        assert_has(&tool_error(&client, "post", json!({ "target": "/items" })).await, warning);
+    }
+    let (client, _upstream) = forwarding_to(ResponseTemplate::new(504)).await;
+    assert_eq!(
+        tool_error(&client, "fetch", json!({})).await,
+        "the vault answered 504 Gateway Timeout."
+    );
+}
+
+#[tokio::test]
+async fn an_encoded_target_cannot_extend_the_base_path() {
+    let upstream = MockUpstream::answering(200, json!({})).await;
+    let client = poster(&upstream, Duration::from_secs(30)).await;
+    assert_has(&tool_error(&client, "post", json!({ "target": "2" })).await, "slash");
+    assert!(upstream.received().await.is_empty());
+}
+
+#[test]
+fn plain_http_beyond_loopback_names_its_setting() {
+    let server = Server::new("test").upstream(Origin::new("far", "http://far.test").unwrap());
+    assert_has(&start_up_error(server), "Origin::allow_plain_http or --allow-plain-http");
+}

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 use parking_lot::Mutex;
-use sluicegate_egress::Url;
+use sluicegate_egress::Request;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -37,20 +37,27 @@ impl Place {
         }
     }
 
-    pub(super) fn put(&self, value: &str, url: &mut Url, headers: &mut HeaderMap) -> Result {
+    /// Adds to `secrets` each form of `value` that an upstream might echo.
+    pub(super) fn note_secrets(&self, value: &str, secrets: &mut Vec<Secret>) {
+        if *self != Self::Basic {
+            // A forwarded header may begin with its scheme.
+            return secrets.extend(value.rsplit(' ').next().map(Secret::from));
+        }
+        secrets.extend([BASE64_STANDARD.encode(value).into(), value.into()]);
+        // Some APIs take a key as the user name, with no password.
+        let parts = value.split_once(':');
+        secrets.extend(parts.map(|(user, word)| if word.is_empty() { user } else { word }.into()));
+    }
+
+    pub(super) fn put(
+        &self,
+        value: &str,
+        request: Request,
+        headers: &mut HeaderMap,
+    ) -> Result<Request> {
         let unfit = || Error::new("The credential holds a character that cannot be sent there.");
         let (name, text) = match self {
-            Self::Query(name) => {
-                let others: Vec<_> =
-                    url.query().into_iter().flat_map(|query| query.split('&')).collect();
-                let is_ours = |pair: &&str| pair.split('=').next() == Some(name);
-                // An argument of the same name would come first, and many servers read the first.
-                let others =
-                    others.into_iter().filter(|pair| !is_ours(pair)).collect::<Vec<_>>().join("&");
-                url.set_query(Some(&others));
-                url.query_pairs_mut().append_pair(name, value);
-                return Ok(());
-            }
+            Self::Query(name) => return Ok(request.query_credential(name, value)),
             Self::Bearer => (header::AUTHORIZATION, format!("Bearer {value}")),
             Self::Basic => {
                 (header::AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(value)))
@@ -71,7 +78,7 @@ impl Place {
         let mut value = HeaderValue::try_from(text).map_err(|_| unfit())?;
         value.set_sensitive(true);
         headers.insert(name, value);
-        Ok(())
+        Ok(request)
     }
 }
 

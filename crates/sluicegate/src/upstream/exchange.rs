@@ -61,7 +61,15 @@ impl Exchange {
         ];
         let asked = Instant::now();
         let (status, reply) = self.issuer.post("token_endpoint", &fields).await?;
+        let kind = reply["token_type"].as_str().unwrap_or("Bearer");
+        let is_bearer = kind.eq_ignore_ascii_case("bearer");
         match (reply["access_token"].as_str(), reply["error"].as_str()) {
+            (Some(_), _) if status.is_success() && !is_bearer => {
+                let message = format!(
+                    "The issuer's token for {upstream} is not a bearer token. Signing in will not help; tell the operator."
+                );
+                Err(Error::new(message).because(format!("its token_type is {kind:.40}")))
+            }
             (Some(token), _) if status.is_success() => {
                 // Renewed a little early, so that it does not expire on its way.
                 let lifetime = Duration::from_secs(

@@ -7,6 +7,7 @@
 
 mod client;
 mod credential;
+mod effect;
 #[cfg(feature = "oauth")]
 mod exchange;
 mod origin;

@@ -146,7 +146,8 @@ impl Origin {
             && !self.allows_plain_http
         {
             return Err(Error::new(
-                "its URL is plain http beyond this machine; use https, or the allow-plain-http setting",
+                "its URL is plain http beyond this machine; use https, or accept that with \
+                 Origin::allow_plain_http or --allow-plain-http",
             ));
         }
         let mut filled = Vec::new();

@@ -1,6 +1,8 @@
 //! An upstream's reply.
 
 use super::client::Link;
+use super::effect::Effect;
+use crate::call::Context;
 use crate::error::{Error, Result};
 use crate::secret::Secret;
 use bytes::Bytes;
@@ -20,35 +22,60 @@ pub struct Reply {
     /// The start of the body, if it was read to judge the reply.
     peeked: Vec<u8>,
     secrets: Vec<Secret>,
+    effect: Effect,
 }
 
 impl Reply {
+    /// `writer` is the call, if the request was a write. It is told of any effect.
     pub(super) async fn receive(
         response: Result<Response, sluicegate_egress::Error>,
         link: Arc<Link>,
         secrets: Vec<Secret>,
+        writer: Option<&Context>,
     ) -> Result<Self> {
-        let response = response.map_err(|error| failure(&link, error))?;
-        let mut reply =
-            Self { status: response.status(), response, link, peeked: Vec::new(), secrets };
+        let record = |effect| match writer {
+            Some(context) if effect != Effect::None => {
+                context.record_effect();
+                effect
+            }
+            _ => Effect::None,
+        };
+        let response = response
+            .map_err(|error| failure(&link, record(Effect::of_unanswered_write(&error)), error))?;
+        let (status, peeked, effect) = (response.status(), Vec::new(), Effect::None);
+        let mut reply = Self { status, response, link, peeked, secrets, effect };
         if let Some(classify) = reply.link.origin.classifier.clone() {
-            reply.peek().await?;
-            reply.status =
-                classify(reply.status, reply.headers(), &reply.peeked).unwrap_or(reply.status);
+            // This upstream's status proves nothing without its body.
+            let peeked = reply.fill_peeked().await;
+            peeked.map_err(|error| failure(&reply.link, record(Effect::Unknown), error))?;
+            reply.status = classify(status, reply.headers(), &reply.peeked).unwrap_or(status);
         }
+        reply.effect = record(Effect::of_answered_write(reply.status, reply.saw_other()));
         Ok(reply)
     }
 
-    pub(super) async fn peek(&mut self) -> Result<&[u8]> {
-        while self.peeked.len() < PEEK_BYTES {
-            let Some(chunk) =
-                self.response.chunk().await.map_err(|error| failure(&self.link, error))?
-            else {
-                break;
-            };
+    /// The start of the body, or as much of it as could be read.
+    pub(super) async fn peek(&mut self) -> &[u8] {
+        _ = self.fill_peeked().await;
+        &self.peeked
+    }
+
+    async fn fill_peeked(&mut self) -> Result<(), sluicegate_egress::Error> {
+        while self.peeked.len() < PEEK_BYTES
+            && let Some(chunk) = self.response.chunk().await?
+        {
             self.peeked.extend_from_slice(&chunk);
         }
-        Ok(&self.peeked)
+        Ok(())
+    }
+
+    pub(super) fn is_success(&self) -> bool {
+        self.status.is_success()
+            || (self.status == StatusCode::SEE_OTHER && self.effect == Effect::Done)
+    }
+
+    pub(super) fn effect(&self) -> Effect {
+        self.effect
     }
 
     pub(super) fn left_origin(&self) -> bool {
@@ -62,14 +89,10 @@ impl Reply {
     /// Text from this reply, without any of the request's credentials that it echoes.
     pub fn conceal(&self, mut text: String) -> String {
         // A very short value would match by chance, and replacing it would corrupt the text.
-        for token in self
-            .secrets
-            .iter()
-            .filter_map(|secret| secret.expose().rsplit(' ').next())
-            .filter(|token| token.len() >= 8)
-        {
+        for token in self.secrets.iter().map(Secret::expose).filter(|token| token.len() >= 8) {
             let in_query: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
-            for spelling in [token, &in_query] {
+            let in_json = token.contains('/').then(|| token.replace('/', "\\/"));
+            for spelling in [token, &in_query].into_iter().chain(in_json.as_deref()) {
                 if text.contains(spelling) {
                     text = text.replace(spelling, "[credential]");
                 }
@@ -98,12 +121,13 @@ impl Reply {
         if !self.peeked.is_empty() {
             return Ok(Some(std::mem::take(&mut self.peeked).into()));
         }
-        self.response.chunk().await.map_err(|error| failure(&self.link, error))
+        self.response.chunk().await.map_err(|error| failure(&self.link, self.effect, error))
     }
 
     /// The whole body.
     pub async fn bytes(self) -> Result<Bytes> {
-        let rest = self.response.bytes().await.map_err(|error| failure(&self.link, error))?;
+        let rest =
+            self.response.bytes().await.map_err(|error| failure(&self.link, self.effect, error))?;
         Ok(if self.peeked.is_empty() { rest } else { [&self.peeked, &rest[..]].concat().into() })
     }
 
@@ -114,7 +138,7 @@ impl Reply {
 
     /// The whole body, decoded from JSON.
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
-        let link = self.link.clone();
+        let (link, warning) = (self.link.clone(), self.effect.warning());
         serde_json::from_slice(&self.bytes().await?).map_err(|error| {
             // serde quotes the value that it could not use, and the body may hold secrets.
             let place = format!(
@@ -129,7 +153,7 @@ impl Reply {
                 .or(message.rfind(", expected"))
                 .map_or("", |at| &message[at..]);
             Error::new(format!(
-                "{} sent a reply that this server could not read.",
+                "{} sent a reply that this server could not read.{warning}",
                 link.origin.name
             ))
             .because(format!("{place}: {}", hint.trim_start_matches(", ")))
@@ -137,11 +161,12 @@ impl Reply {
     }
 }
 
-fn failure(link: &Link, error: sluicegate_egress::Error) -> Error {
+fn failure(link: &Link, effect: Effect, error: sluicegate_egress::Error) -> Error {
     if error.refusal().is_some() {
         return error.into();
     }
-    Error::new(format!("The request to {} failed: {error}.", link.origin.name)).because(error)
+    let (name, warning) = (&link.origin.name, effect.warning());
+    Error::new(format!("The request to {name} failed: {error}.{warning}")).because(error)
 }
 
 impl fmt::Debug for Reply {

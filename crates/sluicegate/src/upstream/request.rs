@@ -29,10 +29,9 @@ pub fn encode(text: &str) -> impl std::fmt::Display {
 
 fn check_path(path: &str) -> Result {
     let Some(path) = path.strip_prefix('/').filter(|path| !path.is_empty()) else {
-        return if path.len() > 1 {
-            Err(Error::arguments("a path must begin with a slash"))
-        } else {
-            Ok(())
+        return match path {
+            "" | "/" => Ok(()),
+            _ => Err(Error::arguments("a path must begin with a slash")),
         };
     };
     // The URL parser drops these, which could join two dots.
@@ -150,7 +149,8 @@ impl Request {
     }
 
     /// Sends it. Any status but a success is an error: a [`Rejection`](crate::Rejection) if the
-    /// caller's credential was refused, and otherwise a tool error.
+    /// caller's credential was refused, and otherwise a tool error. A write's 303 counts as a
+    /// success, and is the reply if the page that it names cannot be had.
     pub async fn send(mut self) -> Result<Reply> {
         self.mistake.take().map_or(Ok(()), Err)?;
         let origin = &self.link.origin;
@@ -171,11 +171,7 @@ impl Request {
                 reply = self.attempt(&forwarded, &fresh).await?;
             }
         }
-        // A 303 after a write means that it was done, whatever comes next.
-        if !self.method.is_safe() && (reply.status().is_success() || reply.saw_other()) {
-            self.context.record_effect();
-        }
-        if reply.status().is_success() || self.tolerated.contains(&reply.status().as_u16()) {
+        if reply.is_success() || self.tolerated.contains(&reply.status().as_u16()) {
             return Ok(reply);
         }
         let whose = if reply.left_origin() {
@@ -248,18 +244,16 @@ impl Request {
         }
         let held =
             origin.credentials.iter().zip(held).map(|((place, _), value)| (place, value.expose()));
+        let mut request = self.link.client.request(self.method.clone(), url);
         let mut secrets = Vec::new();
         for (place, value) in forwarded.iter().copied().chain(held) {
-            secrets.push(value.into());
-            place.put(value, &mut url, &mut headers)?;
+            place.note_secrets(value, &mut secrets);
+            request = place.put(value, request, &mut headers)?;
         }
-        let request = self
-            .link
-            .client
-            .request(self.method.clone(), url)
-            .headers(headers)
-            .body(self.body.clone());
-        Reply::receive(request.send().await, self.link.clone(), secrets).await
+        let response = request.headers(headers).body(self.body.clone()).send().await;
+        let is_write = !self.method.is_safe();
+        Reply::receive(response, self.link.clone(), secrets, is_write.then_some(&self.context))
+            .await
     }
 }
 

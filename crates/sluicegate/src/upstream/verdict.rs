@@ -26,7 +26,7 @@ pub(super) async fn of(mut reply: Reply, origin: &Origin, whose: Whose) -> Error
     // The body of a 5xx is often a stack trace, which is not for the model.
     let has_reason = status.is_client_error() && status != 401;
     let body = if has_reason {
-        String::from_utf8_lossy(reply.peek().await.unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(reply.peek().await).into_owned()
     } else {
         String::new()
     };
@@ -49,7 +49,8 @@ pub(super) async fn of(mut reply: Reply, origin: &Origin, whose: Whose) -> Error
         }
         _ => {
             let retry = when_to_retry(&reply).map(|when| format!(" {when}")).unwrap_or_default();
-            Error::new(format!("{name} answered {status}.{retry}{}", quoted(reply.conceal(body))))
+            let (warning, body) = (reply.effect().warning(), quoted(reply.conceal(body)));
+            Error::new(format!("{name} answered {status}.{warning}{retry}{body}"))
         }
     }
 }
