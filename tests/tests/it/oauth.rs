@@ -2,11 +2,13 @@
 
 use crate::support::*;
 use base64::prelude::*;
+use futures_util::FutureExt;
+use futures_util::future::join_all;
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
-use sluicegate::Secret;
-use sluicegate::auth::{Issuer, OAuth};
+use sluicegate::auth::{Issuer, OAuth, Verifier};
 use sluicegate::upstream::{Credential, Place};
-use sluicegate_test::wiremock::{Request, ResponseTemplate};
+use sluicegate::{Secret, ServeArgs};
+use sluicegate_test::wiremock::{Mock, Request, Respond, ResponseTemplate, matchers};
 use std::collections::HashMap;
 use std::time::UNIX_EPOCH;
 
@@ -46,15 +48,39 @@ impl Authority {
     }
 
     fn guard(&self, server: Server) -> Server {
-        server
-            .public_url("https://s.test/mcp")
-            .authenticate(OAuth::new(self.issuer(), "https://s.test"))
+        server.public_url("https://s.test/mcp").authenticate(self.verifier())
+    }
+
+    fn verifier(&self) -> OAuth {
+        OAuth::new(self.issuer(), "https://s.test")
+    }
+
+    async fn answer(&self, path: &str, reply: impl Respond + 'static) {
+        Mock::given(matchers::path(path)).respond_with(reply).mount(&self.server).await;
+    }
+
+    /// Has introspection find each token active, with the claims that the token spells in JSON.
+    async fn introspect_literally(&self) {
+        self.answer("/introspect", |request: &Request| {
+            let mut claims: Value = form(request)["token"].parse().unwrap();
+            (claims["active"], claims["aud"]) = (true.into(), "https://s.test".into());
+            ResponseTemplate::new(200).set_body_json(claims)
+        })
+        .await;
     }
 
     fn token(&self, kid: &str, changes: Value) -> String {
+        self.typed_token("JWT", kid, changes)
+    }
+
+    fn typed_token(&self, kind: &str, kid: &str, changes: Value) -> String {
         let mut claims = json!({ "iss": self.server.url(), "aud": "https://s.test", "sub": "ada", "exp": now() + 600 });
         claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        let header = Header { kid: Some(kid.into()), ..Header::new(Algorithm::EdDSA) };
+        let header = Header {
+            kid: Some(kid.into()),
+            typ: Some(kind.into()),
+            ..Header::new(Algorithm::EdDSA)
+        };
         jsonwebtoken::encode(&header, &claims, &self.key).unwrap()
     }
 
@@ -85,6 +111,11 @@ async fn tokens_are_checked_in_every_part() {
         (json!({ "exp": now() - 600 }), 401),
         (json!({ "exp": null }), 401),
         (json!({ "nbf": now() + 600 }), 401),
+        (json!({ "typ": "Bearer", "token_use": "access", "nonce": "n" }), 200),
+        (json!({ "at_hash": "x" }), 401),
+        (json!({ "events": {} }), 401),
+        (json!({ "typ": "ID" }), 401),
+        (json!({ "token_use": "id" }), 401),
     ];
     for (changes, expected) in cases {
         assert_eq!(
@@ -105,14 +136,102 @@ async fn tokens_are_checked_in_every_part() {
     );
     assert_eq!(status(&endpoint, &unsigned).await, 401);
     assert_eq!([status(&endpoint, "live").await, status(&endpoint, "revoked").await], [200, 401]);
-
-    for kid in 0..20 {
-        assert_eq!(status(&endpoint, &authority.token(&kid.to_string(), json!({}))).await, 401);
+    for (kind, expected) in [("at+jwt", 200), ("application/AT+JWT", 200), ("logout+jwt", 401)] {
+        let token = authority.typed_token(kind, "one", json!({}));
+        assert_eq!(status(&endpoint, &token).await, expected, "{kind}");
     }
-    assert!(
-        authority.requests("/odd/keys").await.len() <= 4,
-        "unknown keys must not flood the issuer"
+}
+
+#[tokio::test]
+async fn an_unknown_key_is_refused_only_after_a_fetch_and_fetches_are_few() {
+    let (authority, stranger) = (Authority::start().await, Authority::start().await);
+    let endpoint = endpoint(authority.guard(plain()));
+    for kid in ["a", "b", "c"] {
+        assert_eq!(status(&endpoint, &authority.token(kid, json!({}))).await, 401);
+    }
+    let cases = [
+        (authority.token("new", json!({})), 503),
+        (authority.token("new", json!({ "exp": 1 })), 401),
+        (stranger.token("new", json!({})), 401),
+        (stranger.token("one", json!({ "iss": authority.server.url() })), 401),
+    ];
+    for (token, expected) in cases {
+        assert_eq!(status(&endpoint, &token).await, expected);
+    }
+    assert_eq!(authority.requests("/odd/keys").await.len(), 3);
+}
+
+#[tokio::test]
+async fn known_keys_serve_while_the_issuer_hangs() {
+    let authority = Authority::start().await;
+    let verifier = authority.verifier();
+    verifier.check().await.unwrap();
+    authority
+        .answer("/odd/keys", ResponseTemplate::new(200).set_delay(Duration::from_mins(1)))
+        .await;
+    tokio::time::pause();
+    tokio::time::advance(Duration::from_mins(11)).await;
+    let token = authority.token("one", json!({}));
+    let verdict = tokio::time::timeout(Duration::from_secs(2), verifier.verify(&token)).await;
+    assert_eq!(verdict.unwrap().unwrap().subject(), "ada");
+}
+
+#[tokio::test]
+async fn introspection_tells_users_apart_and_refuses_refresh_tokens() {
+    let authority = Authority::start().await;
+    authority.introspect_literally().await;
+    let cases = [
+        (json!({ "client_id": "app", "username": "ada", "sub": "u1" }), Some("u1")),
+        (json!({ "client_id": "app", "username": "bob" }), Some("bob")),
+        (json!({ "client_id": "app", "sub": 7 }), Some("7")),
+        (json!({ "client_id": "app", "token_type": "bearer" }), Some("app")),
+        (json!({ "sub": "ada", "token_type": "refresh_token" }), None),
+    ];
+    for (claims, expected) in cases {
+        let identity = authority.verifier().verify(&claims.to_string()).await.ok();
+        assert_eq!(identity.as_ref().map(|identity| identity.subject()), expected, "{claims}");
+    }
+}
+
+#[tokio::test]
+async fn introspection_is_shared_remembered_and_bounded() {
+    let authority = Authority::start().await;
+    let endpoint = endpoint(authority.guard(plain()));
+    for _ in 0..2 {
+        assert_eq!(join_all((0..20).map(|_| status(&endpoint, "revoked"))).await, [401; 20]);
+    }
+    assert_eq!(authority.requests("/introspect").await.len(), 1);
+
+    let (verifier, tokens) =
+        (authority.verifier(), Vec::from_iter((0..128).map(|n| n.to_string())));
+    let mut waiting = Vec::from_iter(tokens.iter().map(|token| verifier.verify(token)));
+    for check in &mut waiting {
+        assert!(tokio::task::unconstrained(check).now_or_never().is_none());
+    }
+    assert_has(
+        &verifier.verify("live").now_or_never().unwrap().err().unwrap().to_string(),
+        "Too many",
     );
+    drop(waiting);
+    assert_eq!(verifier.verify("live").await.unwrap().subject(), "ada");
+}
+
+#[tokio::test]
+async fn a_flag_lets_one_scope_stand_for_another() {
+    #[derive(clap::Parser)]
+    struct Options {
+        #[command(flatten)]
+        serve: ServeArgs,
+    }
+    let parse =
+        |pair| <Options as clap::Parser>::try_parse_from(["test", "--scope-includes", pair]);
+    let server = plain().authenticate(Trusting).require_scope("read");
+    let endpoint = endpoint(parse("admin=read").unwrap().serve.apply(server).unwrap());
+    assert_eq!(
+        [status(&endpoint, "ada.admin").await, status(&endpoint, "ada.x").await],
+        [200, 403]
+    );
+    assert_has(&parse("admin").err().unwrap().to_string(), "admin=read");
 }
 
 #[tokio::test]
@@ -160,7 +279,7 @@ async fn reads_the_claim_layouts_of_the_large_providers() {
         ("groups", json!({ "scp": ["read"], "groups": ["admin"] })),
     ];
     for (claim, layout) in layouts {
-        let verifier = OAuth::new(authority.issuer(), "https://s.test").roles_claim(claim);
+        let verifier = authority.verifier().roles_claim(claim);
         let endpoint = endpoint(
             plain()
                 .public_url("https://s.test/mcp")
@@ -210,5 +329,13 @@ async fn tokens_are_exchanged_once_for_each_caller_and_never_forwarded() {
     assert_eq!(
         (&*sent["subject_token_type"], &*sent["audience"]),
         ("urn:ietf:params:oauth:token-type:access_token", "vault")
+    );
+
+    let bound = json!({ "access_token": "bound", "token_type": "DPoP" });
+    authority.answer("/token", ResponseTemplate::new(200).set_body_json(bound)).await;
+    let endpoint = bearing(&endpoint, &authority.token("one", json!({ "sub": "eve" })));
+    assert_has(
+        text_of(&post(&endpoint, call(1, "fetch", json!({}))).await.1),
+        "not a bearer token",
     );
 }

@@ -1,7 +1,7 @@
 //! The flags that say who may call.
 
 use super::{EgressArgs, secret};
-use crate::auth::{BasicClaims, Identity, Issuer, OAuth, StaticToken};
+use crate::auth::{BasicClaims, Identity, Issuer, OAuth, StaticToken, is_scope};
 use crate::builder::Server;
 use crate::error::{Error, Explain, Result};
 use clap::builder::BoolishValueParser as Switch;
@@ -69,6 +69,15 @@ pub(super) struct AuthArgs {
     /// Tools that write need this scope
     #[arg(long, env = "SLUICEGATE_WRITE_SCOPE", value_name = "SCOPE")]
     write_scope: Option<String>,
+    /// A caller who holds the first scope also has the second
+    #[arg(
+        long,
+        env = "SLUICEGATE_SCOPE_INCLUDES",
+        value_name = "WIDER=NARROWER",
+        value_delimiter = ',',
+        value_parser = two_scopes
+    )]
+    scope_includes: Vec<(String, String)>,
     /// Have clients ask for this scope at their first sign-in [default: the required scopes]
     #[arg(long, env = "SLUICEGATE_SIGN_IN_SCOPE", value_name = "SCOPE", value_delimiter = ',')]
     sign_in_scope: Vec<String>,
@@ -127,6 +136,9 @@ impl AuthArgs {
             .iter()
             .fold(server, |server, permission| server.require_permission(permission));
         server = self.write_scope.iter().fold(server, |server, scope| server.write_scope(scope));
+        for (wider, narrower) in &self.scope_includes {
+            server = server.scope_includes(wider, narrower);
+        }
         // Some issuers want a scope requested by another name than the one that their tokens hold.
         let asked =
             if self.sign_in_scope.is_empty() { &self.require_scope } else { &self.sign_in_scope };
@@ -162,4 +174,12 @@ impl AuthArgs {
         let oauth = self.roles_claim.iter().fold(oauth, |oauth, claim| oauth.roles_claim(claim));
         Ok(self.permissions_claim.iter().fold(oauth, |oauth, claim| oauth.permissions_claim(claim)))
     }
+}
+
+fn two_scopes(text: &str) -> Result<(String, String), &'static str> {
+    let scopes =
+        text.split_once('=').filter(|(wider, narrower)| is_scope(wider) && is_scope(narrower));
+    scopes
+        .map(|(wider, narrower)| (wider.into(), narrower.into()))
+        .ok_or("write two scopes, as in admin=read")
 }

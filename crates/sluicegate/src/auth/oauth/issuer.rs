@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::OnceCell;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The authorization server that issues this server's tokens. Nothing is fetched until it is needed.
@@ -25,6 +25,9 @@ pub struct Issuer {
 
 impl Issuer {
     /// The issuer with this URL, written as its tokens write it.
+    ///
+    /// It has its own client, which [`Server::egress`](crate::Server::egress) does not change. For
+    /// a private CA or a proxy, use [`through`](Self::through).
     pub fn new(url: &str) -> Result<Self> {
         Self::through(url, Client::builder())
     }

@@ -1,8 +1,9 @@
 //! An issuer's signing keys: fetched when a token needs it, at a bounded rate.
 
 use super::issuer::Issuer;
+use super::purpose::is_access_type;
 use crate::auth::invalid_token;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use arc_swap::ArcSwapOption;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
@@ -11,7 +12,7 @@ use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 /// Anyone can send a token with an unknown key, so fetches are limited: a few at once, for a
 /// rotation, and then one in each interval.
@@ -21,6 +22,8 @@ const FETCH_BURST: u32 = 3;
 const FRESH_FOR: Duration = Duration::from_mins(10);
 /// While the issuer is down, known keys serve for this long.
 const USABLE_FOR: Duration = Duration::from_hours(6);
+/// How long a token that a known key signed waits to hear whether that key was withdrawn.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Keys {
@@ -43,12 +46,23 @@ struct Fetches {
 
 impl Keys {
     /// The token's claims, if one of the issuer's keys signed it.
-    pub(super) async fn open(&self, issuer: &Issuer, token: &str) -> Result<Value> {
+    ///
+    /// `screen` sees the unverified claims before a fetch, which a token that would be refused
+    /// anyway is not worth.
+    pub(super) async fn open(
+        self: &Arc<Self>,
+        issuer: &Issuer,
+        token: &str,
+        screen: impl FnOnce(&Value) -> Result,
+    ) -> Result<Value> {
         let header = jsonwebtoken::decode_header(token)
             .ok()
             .filter(|header| header.alg.family() != AlgorithmFamily::Hmac);
         let header = header
             .ok_or_else(|| invalid_token("it is not a JWT signed with a public-key algorithm"))?;
+        if !header.typ.as_deref().is_none_or(is_access_type) {
+            return Err(invalid_token("it is not an access token"));
+        }
         let open = |age| {
             self.current
                 .load()
@@ -59,15 +73,36 @@ impl Keys {
         if let Some(claims) = open(FRESH_FOR) {
             return Ok(claims);
         }
-        let refreshed = self.refresh(issuer).await;
+        let unverified = jsonwebtoken::dangerous::insecure_decode_claims(token);
+        screen(&unverified.map_err(|_| invalid_token("its claims cannot be read"))?)?;
+        let unsigned = || invalid_token("no key of the issuer's signed it");
+        if open(USABLE_FOR).is_some() {
+            let (keys, issuer) = (self.clone(), issuer.clone());
+            _ = timeout(PATIENCE, tokio::spawn(async move { keys.refresh(&issuer).await })).await;
+            return open(USABLE_FOR).ok_or_else(unsigned);
+        }
+        let was_fetched = self.refresh(issuer).await;
         match open(USABLE_FOR) {
             Some(claims) => Ok(claims),
-            None => refreshed.and(Err(invalid_token("no key of the issuer's signed it"))),
+            None if was_fetched? || self.knows(header.kid.as_deref()) => Err(unsigned()),
+            None => Err(Error::unavailable(
+                "The token's key is not known here yet. Try again in 10 seconds.",
+            )),
         }
     }
 
-    /// Returns how many keys there are.
-    pub(super) async fn refresh(&self, issuer: &Issuer) -> Result<usize> {
+    fn knows(&self, id: Option<&str>) -> bool {
+        let is_named = |(jwk, _): &(Jwk, _)| jwk.common.key_id.as_deref() == id;
+        id.is_some()
+            && self.current.load().as_ref().is_some_and(|set| set.keys.iter().any(is_named))
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.current.load().as_ref().map_or(0, |set| set.keys.len())
+    }
+
+    /// Returns whether the keys were fetched since this call began. The allowance may forbid that.
+    pub(super) async fn refresh(&self, issuer: &Issuer) -> Result<bool> {
         let asked = Instant::now();
         let mut fetches = self.fetches.lock().await;
         let now = Instant::now();
@@ -82,11 +117,12 @@ impl Keys {
             };
             self.current.store(Some(Arc::new(KeySet::fetch(issuer).await?)));
             fetches.last_failed = false;
+            return Ok(true);
         }
         if fetches.last_failed {
             return Err(issuer.outage("its keys could not be fetched a moment ago"));
         }
-        Ok(self.current.load().as_ref().map_or(0, |set| set.keys.len()))
+        Ok(was_just_done)
     }
 }
 

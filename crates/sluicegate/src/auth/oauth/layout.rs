@@ -11,9 +11,10 @@ pub(super) struct Layout {
 
 impl Default for Layout {
     fn default() -> Self {
-        // A token that a client got for itself may have no subject but the client.
+        // A token that a client got for itself may have no subject but the client, and
+        // introspection may name a user by `username` alone.
         Self {
-            subject: vec!["sub".into(), "client_id".into()],
+            subject: vec!["sub".into(), "username".into(), "client_id".into()],
             roles: vec!["roles".into()],
             permissions: vec!["permissions".into()],
         }
@@ -35,11 +36,11 @@ impl Layout {
             .flat_map(|claim| strings(&token[claim]))
             .flat_map(str::split_whitespace);
         Some(BasicClaims {
-            subject: self
-                .subject
-                .iter()
-                .find_map(|claim| find(&token, claim).as_str().filter(|name| !name.is_empty()))?
-                .to_owned(),
+            subject: self.subject.iter().find_map(|claim| match find(&token, claim) {
+                Value::String(name) if !name.is_empty() => Some(name.clone()),
+                Value::Number(number) => Some(number.to_string()),
+                _ => None,
+            })?,
             issuer: issuer.trim_end_matches('/').to_owned(),
             scopes: scopes.map(str::to_owned).collect(),
             roles: all(&self.roles),

@@ -1,29 +1,30 @@
 //! Checks access tokens.
 
+use super::introspection::Introspection;
 use super::issuer::{Issuer, same_url};
 use super::keys::Keys;
 use super::layout::{Layout, strings};
+use super::purpose::is_for_access;
 use crate::auth::{Identity, Verifier, invalid_token};
 use crate::error::Result;
 use async_trait::async_trait;
 use hashlink::LruCache;
-use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 const TOKENS_KEPT: usize = 10_000;
 const MAX_TOKEN_BYTES: usize = 16 << 10;
-/// How long a verdict stands, and so how long a withdrawn key or a revoked token may still work.
+/// How long a verdict stands, and so how long a withdrawn key may still work.
 const JWT_VERDICT: Duration = Duration::from_mins(5);
-const INTROSPECTION_VERDICT: Duration = Duration::from_secs(30);
 /// An issuer whose clock runs ahead makes tokens that are not valid yet. Expiry gets no allowance.
 const CLOCK_SKEW: f64 = 60.0;
 
 /// Accepts the access tokens that one issuer made for this server.
 ///
-/// A JWT is checked for its signature, algorithm, issuer, audience and time. Any other token is
+/// A JWT is checked for its signature, algorithm, type, issuer, audience and time. Any other token is
 /// introspected, if the issuer was given a [`client`](Issuer::client).
 ///
 /// ```
@@ -38,7 +39,8 @@ pub struct OAuth {
     issuer: Issuer,
     audiences: Vec<String>,
     layout: Layout,
-    keys: Keys,
+    keys: Arc<Keys>,
+    introspection: Introspection,
     /// By the token's digest, with the Unix time until which the verdict stands.
     verdicts: Mutex<LruCache<[u8; 32], (Identity, f64)>>,
 }
@@ -46,12 +48,15 @@ pub struct OAuth {
 impl OAuth {
     /// `audience` is this server's name in its tokens, which is usually its public URL.
     pub fn new(issuer: Issuer, audience: &str) -> Self {
-        let (layout, keys) = Default::default();
+        // jsonwebtoken panics rather than choose, if another crate switches on its other provider.
+        _ = jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER.install_default();
+        let (layout, keys, introspection) = Default::default();
         Self {
             issuer,
             audiences: vec![audience.to_owned()],
             layout,
             keys,
+            introspection,
             verdicts: Mutex::new(LruCache::new(TOKENS_KEPT)),
         }
     }
@@ -80,16 +85,26 @@ impl OAuth {
         self
     }
 
-    async fn examine(&self, token: &str) -> Result<(Identity, f64)> {
+    async fn examine(&self, token: &str, digest: [u8; 32]) -> Result<(Identity, f64)> {
         let is_jwt = token.starts_with("ey") && token.split('.').count() == 3;
         let (claims, lifetime) = match (is_jwt, self.issuer.has_client()) {
             _ if token.is_empty() || token.len() > MAX_TOKEN_BYTES => {
                 return Err(invalid_token("it is empty or too long"));
             }
-            (true, _) => (self.keys.open(&self.issuer, token).await?, JWT_VERDICT),
-            (false, true) => (self.introspect(token).await?, INTROSPECTION_VERDICT),
+            (true, _) => {
+                let screen = |claims: &Value| self.check_claims(claims, true).map(drop);
+                (self.keys.open(&self.issuer, token, screen).await?, JWT_VERDICT)
+            }
+            (false, true) => self.introspection.claims(&self.issuer, token, digest).await?,
             (false, false) => return Err(invalid_token("it is not a JWT")),
         };
+        let until = self.check_claims(&claims, is_jwt)?.min(now() + lifetime.as_secs_f64());
+        let claims = self.layout.read(&self.issuer.name, claims);
+        Ok((Identity::new(claims.ok_or_else(|| invalid_token("it names no subject"))?), until))
+    }
+
+    /// Returns the Unix time at which they expire.
+    fn check_claims(&self, claims: &Value, is_jwt: bool) -> Result<f64> {
         // Introspection need not state the issuer or the expiry, since the issuer itself answered.
         let (now, expires) = (now(), claims["exp"].as_f64().or((!is_jwt).then_some(f64::INFINITY)));
         let is_for_us = |audience| self.audiences.iter().any(|ours| same_url(ours, audience));
@@ -106,36 +121,11 @@ impl OAuth {
                 "it is not valid yet",
             ),
             (claims.get("cnf").is_some(), "it is bound to a key, so it is not a bearer token"),
+            (!is_for_access(claims), "it is not an access token"),
         ];
-        if let Some((_, problem)) = problems.iter().find(|(is_there, _)| *is_there) {
-            return Err(invalid_token(problem));
-        }
-        let claims = self
-            .layout
-            .read(&self.issuer.name, claims)
-            .ok_or_else(|| invalid_token("it names no subject"))?;
-        Ok((Identity::new(claims), (now + lifetime.as_secs_f64()).min(expires.unwrap_or(now))))
-    }
-
-    /// RFC 7662.
-    async fn introspect(&self, token: &str) -> Result<Value> {
-        match self
-            .issuer
-            .post(
-                "introspection_endpoint",
-                &[("token", token), ("token_type_hint", "access_token")],
-            )
-            .await?
-        {
-            (StatusCode::OK, claims) if claims["active"] == true => Ok(claims),
-            (_, reply)
-                if reply["active"] == false || reply["error"] == "unsupported_token_type" =>
-            {
-                Err(invalid_token("its issuer says that it is not active"))
-            }
-            (status, _) => Err(self.issuer.outage(format!(
-                "introspection answered {status}; check this server's client id and secret"
-            ))),
+        match problems.iter().find(|(is_there, _)| *is_there) {
+            Some((_, problem)) => Err(invalid_token(problem)),
+            None => Ok(expires.unwrap_or(now)),
         }
     }
 }
@@ -153,7 +143,7 @@ impl Verifier for OAuth {
         {
             return Ok(identity.clone());
         }
-        let verdict = Box::pin(self.examine(token)).await?;
+        let verdict = Box::pin(self.examine(token, digest)).await?;
         self.verdicts.lock().insert(digest, verdict.clone());
         Ok(verdict.0)
     }
@@ -163,10 +153,7 @@ impl Verifier for OAuth {
     }
 
     async fn check(&self) -> Result<String> {
-        Ok(format!(
-            "{} publishes {} keys",
-            self.issuer.name,
-            self.keys.refresh(&self.issuer).await?
-        ))
+        self.keys.refresh(&self.issuer).await?;
+        Ok(format!("{} publishes {} keys", self.issuer.name, self.keys.count()))
     }
 }
