@@ -25,6 +25,8 @@ const MAX_ROUNDS: usize = 32;
 pub(crate) struct Caller<'a> {
     pub(crate) context: &'a Context,
     pub(crate) ask: Option<&'a Ask>,
+    /// Whether this is the handler's first request after its `initialize`.
+    pub(crate) follows_handshake: bool,
 }
 
 struct BothEras<H>(Arc<H>);
@@ -134,17 +136,22 @@ async fn exchange<H: ServerHandler>(
     let (context, ask) =
         (caller.map(|caller| caller.context), caller.and_then(|caller| caller.ask));
     params["_meta"]["progressToken"] = 0.into();
-    let mut message: ClientJsonRpcMessage =
-        from_value(json!({ "jsonrpc": "2.0", "id": 0, "method": method, "params": params }))?;
-    if let Some(context) = context {
-        message.insert_extension(context.clone());
-        context
-            .http_request()
-            .into_iter()
-            .for_each(|parts| message.insert_extension(parts.clone()));
-    }
     let ((to_handler, inbox), (outbox, mut from_handler)) = (mpsc::unbounded(), mpsc::channel(16));
-    to_handler.unbounded_send(message).ok();
+    // It travels with a request, so that `on_initialized` has a peer and cannot hold the request up.
+    let initialized = (round == 0 && caller.is_some_and(|caller| caller.follows_handshake))
+        .then(|| json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
+    let request = json!({ "jsonrpc": "2.0", "id": 0, "method": method, "params": params });
+    for message in initialized.into_iter().chain([request]) {
+        let mut message: ClientJsonRpcMessage = from_value(message)?;
+        if let Some(context) = context {
+            message.insert_extension(context.clone());
+            context
+                .http_request()
+                .into_iter()
+                .for_each(|parts| message.insert_extension(parts.clone()));
+        }
+        to_handler.unbounded_send(message).ok();
+    }
     // Dropping this cancels the handler.
     let _service = serve_directly_with_ct(
         BothEras(handler.clone()),

@@ -49,6 +49,9 @@ impl FromContext for Call {
 
 impl<H: ServerHandler> Mount<H> {
     /// `make` gives a handler for each session, and for each request that has none, as in rmcp.
+    ///
+    /// A session's handler gets `initialize` and `on_initialized` with its first call. Each replica
+    /// keeps the handlers of the 10,000 sessions used last, and makes any other afresh.
     pub fn new(make: impl Fn() -> H + Send + Sync + 'static) -> Self {
         let handlers =
             Handlers { make: Box::new(make), sessions: Mutex::new(LruCache::new(SESSIONS_KEPT)) };
@@ -216,11 +219,11 @@ impl<H: ServerHandler> Handlers<H> {
 
     async fn forward(&self, method: &str, mut params: Value, call: Call) -> Result<Value> {
         let Call { context, ask, meta: RequestMeta(mut meta) } = call;
-        let caller = Some(Caller { context: &context, ask: ask.as_ref() });
+        let caller = Caller { context: &context, ask: ask.as_ref(), follows_handshake: false };
         meta.retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
         params["_meta"] = meta.into();
         let Some(session) = context.session_id() else {
-            return bridge::request(&Arc::new((self.make)()), method, params, caller).await;
+            return bridge::request(&Arc::new((self.make)()), method, params, Some(caller)).await;
         };
         let (handler, is_new) = {
             let mut sessions = self.sessions.lock();
@@ -234,12 +237,13 @@ impl<H: ServerHandler> Handlers<H> {
                 &handler,
                 "initialize",
                 serde_json::to_value(bridge::peer(Some(&context)))?,
-                caller,
+                Some(caller),
             )
             .await;
             // A handler that refuses its handshake must refuse the next call too.
             greeted.inspect_err(|_| _ = self.sessions.lock().remove(session))?;
         }
-        bridge::request(&handler, method, params, caller).await
+        let caller = Caller { follows_handshake: is_new, ..caller };
+        bridge::request(&handler, method, params, Some(caller)).await
     }
 }

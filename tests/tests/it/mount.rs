@@ -3,7 +3,7 @@
 use crate::support::*;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::ProgressNotificationParam;
-use rmcp::service::RequestContext;
+use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer};
 use sluicegate::Rejection;
 use sluicegate_rmcp::Mount;
@@ -19,6 +19,7 @@ rmcp::elicit_safe!(Word);
 #[derive(Clone, Default)]
 struct Guest {
     cancelled: Arc<Notify>,
+    initialized: Arc<Notify>,
 }
 
 async fn report(context: &RequestContext<RoleServer>) {
@@ -57,7 +58,12 @@ impl Guest {
 }
 
 #[rmcp::tool_handler(name = "guest", version = "1")]
-impl rmcp::ServerHandler for Guest {}
+impl rmcp::ServerHandler for Guest {
+    async fn on_initialized(&self, _: NotificationContext<RoleServer>) {
+        self.initialized.notify_one();
+        std::future::pending().await
+    }
+}
 
 async fn mounted(guest: Guest) -> Group {
     Mount::new(move || guest.clone()).group().await.unwrap().prefix("guest")
@@ -112,4 +118,13 @@ async fn gates_hold() {
             status
         );
     }
+}
+
+#[tokio::test]
+async fn a_sessions_handler_hears_that_it_is_initialized() {
+    let guest = Guest::default();
+    let client =
+        client_of(&endpoint(interactive().merge(mounted(guest.clone()).await)), LEGACY).await;
+    assert_eq!(text(&client, "guest_shout", json!({ "word": "a" })).await, "A");
+    tokio::time::timeout(Duration::from_secs(10), guest.initialized.notified()).await.unwrap();
 }
