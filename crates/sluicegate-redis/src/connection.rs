@@ -1,20 +1,34 @@
 //! Commands to one server or a cluster, each with a deadline.
 
-use redis::aio::{ConnectionManager, ConnectionManagerConfig};
+use crate::single::Single;
+use crate::{TIMEOUT, roots};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::{
-    Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, IntoConnectionInfo,
-    TlsCertificates, cmd,
+    Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, IntoConnectionInfo, RedisResult,
+    Value, cmd,
 };
 use sluicegate::{Error, Explain, Result};
+use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
+/// Wraps a script so that a second run only repeats the first one's number. The last key is the
+/// receipt, which outlives the command's deadline.
+const ONCE: [&str; 2] = [
+    "
+local result = tonumber(redis.call('GET', KEYS[#KEYS]))
+if result then return result end
+result = (function()",
+    "
+end)() or 0
+redis.call('SET', KEYS[#KEYS], result, 'PX', 10000)
+return result",
+];
 
 #[derive(Clone)]
 pub(crate) enum Connection {
-    Single(ConnectionManager),
+    Single(Arc<Single>),
     Cluster(ClusterConnection),
 }
 
@@ -31,24 +45,16 @@ impl Connection {
             .ok()
             .explain("the store must be a URL such as redis://host:6379")?;
         _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let certificates = ca.map(|ca| TlsCertificates { client_tls: None, root_cert: Some(ca) });
+        let certificates = ca.map(roots::with_the_systems);
         let client = |info: ConnectionInfo| match &certificates {
             Some(certificates) => Client::build_with_tls(info, certificates.clone()),
             None => Client::open(info),
         };
         let unreachable = || format!("cannot use the store at {}", info.addr());
         let first = client(info.clone()).explain(unreachable())?;
-        // A command that finds the connection down starts the next attempt, so none waits for retries.
-        let config = ConnectionManagerConfig::new()
-            .set_number_of_retries(0)
-            .set_connection_timeout(Some(TIMEOUT))
-            .set_response_timeout(Some(TIMEOUT));
-        let mut single = ConnectionManager::new_with_config(first.clone(), config)
-            .await
-            .explain(unreachable())?;
-        cmd("PING").exec_async(&mut single).await.explain(unreachable())?;
-        let Ok(nodes) = cmd("CLUSTER").arg("NODES").query_async::<String>(&mut single).await else {
-            return Ok((Self::Single(single), vec![first]));
+        let single = Single::new(&first).explain(unreachable())?;
+        let Some(nodes) = cluster_nodes(&single).await.explain(unreachable())? else {
+            return Ok((Self::Single(single.into()), vec![first]));
         };
         let others = nodes.lines().filter_map(|line| {
             let (host, port) = line.split(' ').nth(1)?.split('@').next()?.rsplit_once(':')?;
@@ -82,13 +88,44 @@ impl Connection {
     }
 
     pub(crate) async fn run<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        let reply = async {
-            match self.clone() {
-                Self::Single(mut connection) => command.query_async(&mut connection).await,
-                Self::Cluster(mut connection) => command.query_async(&mut connection).await,
+        self.send(command, false).await
+    }
+
+    /// Runs a command that changes no data, and so may be sent again.
+    pub(crate) async fn read<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
+        self.send(command, true).await
+    }
+
+    async fn send<T: FromRedisValue>(&self, command: &Cmd, is_read: bool) -> Result<T> {
+        let reply = match self {
+            Self::Single(single) => single.run(command, is_read).await,
+            Self::Cluster(cluster) => {
+                let mut cluster = cluster.clone();
+                let reply = tokio::time::timeout(TIMEOUT, command.query_async(&mut cluster));
+                reply.await.map_err(outage)?
             }
         };
-        tokio::time::timeout(TIMEOUT, reply).await.map_err(outage)?.map_err(outage)
+        reply.map_err(outage)
+    }
+
+    /// A script that takes effect once, though the cluster client resends it when a reply is lost.
+    /// It returns a number or nothing, and its first key has braces, to keep a receipt on its node.
+    pub(crate) fn script_once(&self, source: &str, keys: &[String]) -> Result<Cmd> {
+        if let Self::Single(_) = self {
+            return Ok(script(source, keys));
+        }
+        let receipt = format!("{}:{:x}", keys[0], getrandom::u64().map_err(outage)?);
+        Ok(script(&ONCE.join(source), &[keys, &[receipt]].concat()))
+    }
+}
+
+/// The reply to `CLUSTER NODES`, or `None` from a server that is known to be in no cluster.
+async fn cluster_nodes(server: &Single) -> RedisResult<Option<String>> {
+    let hello: HashMap<String, Value> = server.run(&cmd("HELLO"), true).await?;
+    let mode = hello.get("mode").and_then(|mode| String::from_redis_value_ref(mode).ok());
+    match server.run(cmd("CLUSTER").arg("NODES"), true).await {
+        Err(error) if error.is_io_error() || mode.as_deref() == Some("cluster") => Err(error),
+        nodes => Ok(nodes.ok()),
     }
 }
 

@@ -9,12 +9,15 @@
 //! ```
 //!
 //! Every key begins `sluicegate:1:`, where 1 is the version of this layout, and every key expires.
+//! The server must be Redis 6.2 or later, or Valkey, and speak RESP3.
 
 #[cfg(feature = "clap")]
 mod args;
 mod connection;
 mod logs;
 mod records;
+mod roots;
+mod single;
 mod subscriber;
 
 #[cfg(feature = "clap")]
@@ -23,9 +26,11 @@ pub use args::StoreArgs;
 use connection::Connection;
 use sluicegate::Result;
 use std::sync::Arc;
+use std::time::Duration;
 use subscriber::Subscriber;
 
 const PREFIX: &str = "sluicegate:1";
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A connection to one server or to a cluster. It reconnects by itself, and while it cannot,
 /// requests that need the store get 503.
@@ -42,7 +47,7 @@ impl RedisStore {
         Self::connect_trusting(url, None).await
     }
 
-    /// Like [`connect`](Self::connect), trusting the certificate authorities in this PEM instead of the system's.
+    /// Like [`connect`](Self::connect), trusting the certificate authorities in this PEM besides the system's.
     pub async fn connect_trusting(url: &str, ca: Option<Vec<u8>>) -> Result<Self> {
         let (connection, nodes) = Connection::open(url, ca).await?;
         Ok(Self { connection, subscriber: Subscriber::start(nodes).await? })

@@ -71,7 +71,7 @@ impl Logs for RedisStore {
         ends: bool,
         lifetime: Duration,
     ) -> Result {
-        let mut append = script(APPEND, &keys(log));
+        let mut append = self.connection.script_once(APPEND, &keys(log))?;
         append.arg(milliseconds(lifetime)).arg(ends).arg(MAX_BYTES).arg(WAKE_CHANNEL);
         for event in events {
             append.arg(&**event);
@@ -86,7 +86,7 @@ impl Logs for RedisStore {
             let woken = sleeper.woken();
             match self
                 .connection
-                .run::<Option<(bool, Vec<Vec<u8>>)>>(script(READ, &keys).arg(after))
+                .read::<Option<(bool, Vec<Vec<u8>>)>>(script(READ, &keys).arg(after))
                 .await?
             {
                 None => return Ok(Replay::Lost),

@@ -1,6 +1,6 @@
 //! Records and counters, as plain keys.
 
-use crate::connection::{milliseconds, script};
+use crate::connection::milliseconds;
 use crate::{PREFIX, RedisStore};
 use bytes::Bytes;
 use redis::cmd;
@@ -18,7 +18,7 @@ redis.call('SET', KEYS[1], 0, 'NX', 'PX', ARGV[2])
 return redis.call('INCRBY', KEYS[1], ARGV[1])";
 
 fn name(table: Table, key: &str) -> String {
-    format!("{PREFIX}:{}:{key}", if table == Table::Sessions { "session" } else { "task" })
+    format!("{PREFIX}:{}:{{{key}}}", if table == Table::Sessions { "session" } else { "task" })
 }
 
 #[async_trait]
@@ -34,12 +34,13 @@ impl Records for RedisStore {
     async fn get(&self, table: Table, key: &str, renew: Option<Duration>) -> Result<Option<Bytes>> {
         let renewal = renew.map(|lifetime| ("PX", milliseconds(lifetime)));
         let value: Option<Vec<u8>> =
-            self.connection.run(cmd("GETEX").arg(name(table, key)).arg(renewal)).await?;
+            self.connection.read(cmd("GETEX").arg(name(table, key)).arg(renewal)).await?;
         Ok(value.map(Bytes::from))
     }
 
     async fn swap(&self, table: Table, key: &str, old: &[u8], new: Bytes) -> Result<bool> {
-        self.connection.run(script(SWAP, &[name(table, key)]).arg(old).arg(&*new)).await
+        let mut swap = self.connection.script_once(SWAP, &[name(table, key)])?;
+        self.connection.run(swap.arg(old).arg(&*new)).await
     }
 
     async fn remove(&self, table: Table, key: &str) -> Result {
@@ -47,13 +48,9 @@ impl Records for RedisStore {
     }
 
     async fn add(&self, counter: &str, amount: u64, lifetime: Duration) -> Result<u64> {
-        self.connection
-            .run(
-                script(ADD, &[format!("{PREFIX}:rate:{counter}")])
-                    .arg(amount)
-                    .arg(milliseconds(lifetime)),
-            )
-            .await
+        let mut add =
+            self.connection.script_once(ADD, &[format!("{PREFIX}:rate:{{{counter}}}")])?;
+        self.connection.run(add.arg(amount).arg(milliseconds(lifetime))).await
     }
 
     fn is_shared(&self) -> bool {

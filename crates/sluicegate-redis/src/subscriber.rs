@@ -1,7 +1,7 @@
 //! The bus: one subscription for the process, which reconnects by itself.
 
-use crate::RedisStore;
-use crate::connection::{TIMEOUT, outage};
+use crate::connection::outage;
+use crate::{RedisStore, TIMEOUT};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use parking_lot::{Mutex, RwLock};

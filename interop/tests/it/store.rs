@@ -1,7 +1,80 @@
-//! The store contract, on a real Valkey.
+//! The store contract, and recovery from faults, on a real Valkey.
 
 use crate::support::*;
+use sluicegate::store::{LogKey, Logs, Records, Replay, Table};
 use sluicegate_redis::RedisStore;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::SeqCst};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+const MINUTE: Duration = Duration::from_mins(1);
+
+async fn cli(port: u16, words: &str) -> String {
+    let mut cli = command("valkey-cli", &["-p", &port.to_string()]);
+    cli.args(words.split(' '));
+    output(cli).await
+}
+
+async fn await_cluster(port: u16) {
+    while !cli(port, "cluster info").await.contains("cluster_state:ok") {
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn connect(port: u16) -> RedisStore {
+    RedisStore::connect(&format!("redis://127.0.0.1:{port}")).await.unwrap()
+}
+
+async fn can_write(store: &RedisStore) -> bool {
+    store.insert(Table::Tasks, "key", "old".into(), MINUTE).await.is_ok()
+}
+
+/// Stands before a server, as a load balancer does, and fails on demand.
+#[derive(Default)]
+struct Relay {
+    target: AtomicU16,
+    /// Connections made before this last rose pass nothing on.
+    silences: AtomicUsize,
+    /// The next command on one of the store's keys is run, and its connection is then cut.
+    loses_a_reply: AtomicBool,
+}
+
+impl Relay {
+    async fn start(target: u16) -> (Arc<Self>, u16) {
+        let listener = TcpListener::bind(ANY_PORT).await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let relay = Arc::new(Self { target: target.into(), ..Self::default() });
+        let shared = relay.clone();
+        tokio::spawn(async move {
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(shared.clone().carry(client));
+            }
+        });
+        (relay, port)
+    }
+
+    async fn carry(self: Arc<Self>, mut client: TcpStream) -> std::io::Result<()> {
+        let mut server = TcpStream::connect(("127.0.0.1", self.target.load(SeqCst))).await?;
+        let (silences, mut is_doomed) = (self.silences.load(SeqCst), false);
+        loop {
+            let (mut up, mut down) = (Vec::with_capacity(1 << 16), Vec::new());
+            let count = tokio::select! {
+                count = client.read_buf(&mut up) => count?,
+                count = server.read_buf(&mut down) => count?,
+            };
+            if count == 0 || (is_doomed && !down.is_empty()) {
+                return Ok(());
+            }
+            is_doomed |= String::from_utf8_lossy(&up).contains("sluicegate:")
+                && self.loses_a_reply.swap(false, SeqCst);
+            if silences == self.silences.load(SeqCst) {
+                server.write_all(&up).await?;
+                client.write_all(&down).await?;
+            }
+        }
+    }
+}
 
 async fn passes_the_contract(url: &str, ca: Option<Vec<u8>>) {
     let connect = async || RedisStore::connect_trusting(url, ca.clone()).await.unwrap();
@@ -29,6 +102,14 @@ async fn with_a_password_and_tls() {
     let error =
         RedisStore::connect(&format!("redis://:marked@127.0.0.1:{plain}")).await.err().unwrap();
     assert!(!format!("{error:?}").contains("marked"));
+
+    // A CA that was added for something else leaves the system's in force.
+    let other = rcgen::generate_simple_self_signed(["other.test".into()]).unwrap();
+    std::fs::write(folder.path().join("other.pem"), other.cert.pem()).unwrap();
+    let mut doctor = command(built("sluicegate"), &["docs", "--doctor", "--ca-file", "other.pem"]);
+    doctor.current_dir(&folder).env("SSL_CERT_FILE", "both.pem");
+    doctor.env("SLUICEGATE_STORE", format!("rediss://:word@127.0.0.1:{secure}"));
+    assert_has(output(doctor).await, "ok   store");
 }
 
 #[tokio::test]
@@ -45,13 +126,75 @@ async fn on_a_cluster() {
     let mut create = command("valkey-cli", &["--cluster-yes", "--cluster", "create"]);
     create.args(ports.map(|port| format!("127.0.0.1:{port}")));
     output(create).await;
-    for port in ports.map(|port| port.to_string()) {
-        while !output(command("valkey-cli", &["-p", &port, "cluster", "info"]))
-            .await
-            .contains("cluster_state:ok")
-        {
-            sleep(Duration::from_millis(100)).await;
-        }
+    for port in ports {
+        await_cluster(port).await;
     }
     passes_the_contract(&format!("redis://127.0.0.1:{}", ports[0]), None).await;
+}
+
+#[tokio::test]
+async fn a_closed_connection_costs_no_request_and_a_failed_sign_in_is_tried_again() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let _valkey = Daemon::valkey(&folder, port, "").await;
+    cli(port, "acl setuser app on >word ~* &* +@all").await;
+    let store = RedisStore::connect(&format!("redis://app:word@127.0.0.1:{port}")).await.unwrap();
+    cli(port, "client kill type normal").await;
+    assert!(can_write(&store).await);
+
+    cli(port, "acl setuser app off").await;
+    cli(port, "client kill type normal").await;
+    assert!(!can_write(&store).await && !can_write(&store).await);
+    cli(port, "acl setuser app on").await;
+    assert!(can_write(&store).await);
+}
+
+#[tokio::test]
+async fn a_silent_or_demoted_server_is_left_and_only_reads_are_resent() {
+    let (folder, old, new) = (tempfile::tempdir().unwrap(), free_port(), free_port());
+    let _valkeys = tokio::join!(Daemon::valkey(&folder, old, ""), Daemon::valkey(&folder, new, ""));
+    let (relay, port) = Relay::start(old).await;
+    let store = connect(port).await;
+    relay.silences.fetch_add(1, SeqCst);
+    assert_eq!([can_write(&store).await, can_write(&store).await], [false, true]);
+
+    relay.loses_a_reply.store(true, SeqCst);
+    assert_eq!(store.get(Table::Tasks, "key", None).await.unwrap().unwrap(), "old");
+    relay.loses_a_reply.store(true, SeqCst);
+    assert!(store.add("calls", 1, MINUTE).await.is_err());
+    assert_eq!(store.add("calls", 1, MINUTE).await.unwrap(), 2);
+
+    relay.target.store(new, SeqCst);
+    cli(old, &format!("replicaof 127.0.0.1 {new}")).await;
+    assert!(can_write(&store).await);
+}
+
+#[tokio::test]
+async fn a_cluster_is_never_mistaken_and_applies_a_resent_write_once() {
+    let (folder, node) = (tempfile::tempdir().unwrap(), free_port());
+    let (relay, port) = Relay::start(node).await;
+    let options = format!(
+        "--cluster-enabled yes --cluster-port {} --cluster-announce-ip 127.0.0.1 --cluster-announce-port {port}",
+        free_port()
+    );
+    let _valkey = Daemon::valkey(&folder, node, &options).await;
+    cli(node, "cluster addslotsrange 0 16383").await;
+    await_cluster(node).await;
+    cli(node, "acl setuser narrow on >word ~* &* +@all -cluster").await;
+    let narrow = RedisStore::connect(&format!("redis://narrow:word@127.0.0.1:{port}")).await;
+    assert_has(format!("{:?}", narrow.err().unwrap()), "cluster|nodes");
+
+    let (store, log) = (connect(port).await, LogKey { session: "s", stream: 1 });
+    store.open(log, MINUTE).await.unwrap();
+    assert!(can_write(&store).await);
+    let lose_a_reply = || assert!(!relay.loses_a_reply.swap(true, SeqCst));
+    lose_a_reply();
+    store.append(log, &["one".into()], true, MINUTE).await.unwrap();
+    lose_a_reply();
+    assert!(store.swap(Table::Tasks, "key", b"old", "new".into()).await.unwrap());
+    lose_a_reply();
+    assert_eq!(store.add("calls", 3, MINUTE).await.unwrap(), 3);
+    assert_eq!(
+        store.read(log, 0, Duration::ZERO).await.unwrap(),
+        Replay::Events { events: vec!["one".into()], ended: true }
+    );
 }
