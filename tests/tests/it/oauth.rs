@@ -216,13 +216,29 @@ async fn introspection_is_shared_remembered_and_bounded() {
     assert_eq!(verifier.verify("live").await.unwrap().subject(), "ada");
 }
 
+#[derive(clap::Parser)]
+struct Options {
+    #[command(flatten)]
+    serve: ServeArgs,
+}
+
+#[tokio::test]
+async fn the_flags_respect_the_url_and_path_that_the_code_set() {
+    let authority = Authority::start().await;
+    let words = ["test", "--http", "8017", "--issuer", &authority.server.url()];
+    let flags = <Options as clap::Parser>::parse_from(words).serve;
+    let cases = [
+        (plain(), "http://127.0.0.1:8017/api"),
+        (plain().public_url("https://s.test/api"), "https://s.test/api"),
+    ];
+    for (server, url) in cases {
+        let endpoint = endpoint(flags.apply(server.path("/api")).unwrap()).path("/api");
+        assert_eq!(status(&endpoint, &authority.token("one", json!({ "aud": url }))).await, 200);
+    }
+}
+
 #[tokio::test]
 async fn a_flag_lets_one_scope_stand_for_another() {
-    #[derive(clap::Parser)]
-    struct Options {
-        #[command(flatten)]
-        serve: ServeArgs,
-    }
     let parse =
         |pair| <Options as clap::Parser>::try_parse_from(["test", "--scope-includes", pair]);
     let server = plain().authenticate(Trusting).require_scope("read");

@@ -133,7 +133,8 @@ impl ServeArgs {
         });
         let certificates = self.egress.certificates()?;
         server = server.egress(|settings| self.egress.onto(settings, certificates));
-        self.auth.apply(server, self.issuer()?, self.own_url())
+        let own_url = server.own_url(self.local_origin());
+        self.auth.apply(server, self.issuer()?, own_url)
     }
 
     /// The issuer that the flags name, such as for token exchange.
@@ -147,19 +148,16 @@ impl ServeArgs {
     }
 
     /// Without a public URL, only a loopback address with a fixed port says what clients will call it.
-    fn own_url(&self) -> Option<String> {
-        let local = || match crate::engine::Address::parse(self.http.as_ref()?).ok()? {
+    fn local_origin(&self) -> Option<String> {
+        let scheme = if self.tls_cert.is_some() { "https" } else { "http" };
+        match crate::engine::Address::parse(self.http.as_ref()?).ok()? {
             crate::engine::Address::Tcp(socket)
                 if socket.ip().is_loopback() && socket.port() != 0 =>
             {
-                Some(format!(
-                    "{}://{socket}/mcp",
-                    if self.tls_cert.is_some() { "https" } else { "http" }
-                ))
+                Some(format!("{scheme}://{socket}"))
             }
             _ => None,
-        };
-        self.public_url.clone().or_else(local)
+        }
     }
 
     fn engine(&self) -> Result<Hyper> {

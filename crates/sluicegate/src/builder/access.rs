@@ -82,6 +82,12 @@ impl Server {
         self
     }
 
+    /// The public URL if one was set, and otherwise the endpoint's URL at `origin`.
+    #[cfg(feature = "clap")]
+    pub(crate) fn own_url(&self, origin: Option<String>) -> Option<String> {
+        self.http.public_url.clone().or_else(|| Some(origin? + self.http.path()))
+    }
+
     /// Accepts this name in the `Host` header, besides loopback and the public URL's.
     pub fn allow_host(mut self, host: &str) -> Self {
         self.http.hosts.push(host.to_owned());
