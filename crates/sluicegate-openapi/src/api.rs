@@ -1,25 +1,14 @@
 //! Chooses which operations to serve, and how.
 
 use crate::description::Description;
-use crate::naming::distinguished;
-use crate::operation::{Operation, Site};
+use crate::operation::Operation;
+use crate::plan::plan;
 use crate::tools::Served;
-use http::Method;
 use sluicegate::{Error, Group, Origin, Result};
-use std::collections::HashMap;
 
 /// Up to this many operations each get a tool. More would crowd a model's context.
 const MAX_LISTED: usize = 40;
 const MIN_BUDGET: usize = 2_000;
-const METHODS: [Method; 7] = [
-    Method::GET,
-    Method::POST,
-    Method::PUT,
-    Method::PATCH,
-    Method::DELETE,
-    Method::HEAD,
-    Method::OPTIONS,
-];
 
 /// How operations are offered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +43,18 @@ impl Filter {
             Self::Method(pattern) => glob(pattern, operation.method.as_str()),
             Self::Name(pattern) => glob(pattern, &operation.name),
         }
+    }
+
+    fn unmatched(&self) -> Error {
+        let (kind, pattern) = match self {
+            Self::Tag(pattern) => ("tag", pattern),
+            Self::Path(pattern) => ("path", pattern),
+            Self::Method(pattern) => ("method", pattern),
+            Self::Name(pattern) => ("name", pattern),
+        };
+        Error::new(format!(
+            "no operation has the {kind} {pattern:?}; correct that filter or remove it"
+        ))
     }
 }
 
@@ -136,7 +137,7 @@ impl Api {
         if self.budget < MIN_BUDGET {
             return Err(Error::new(format!("the budget must be at least {MIN_BUDGET} characters")));
         }
-        let (mut operations, skipped) = self.plan();
+        let (mut operations, mut skipped) = plan(&self.description, &self.origin)?;
         // A misspelt exclusion would leave exposed what it was meant to hide.
         if let Some(idle) = self
             .only
@@ -144,7 +145,7 @@ impl Api {
             .chain(&self.except)
             .find(|filter| !operations.iter().any(|operation| filter.matches(operation)))
         {
-            return Err(Error::new(format!("no operation matches the filter {idle:?}")));
+            return Err(idle.unmatched());
         }
         let planned = operations.len();
         operations.retain(|operation| {
@@ -156,82 +157,27 @@ impl Api {
             self.only.iter().all(|filter| same_kind(filter).any(|other| other.matches(operation)))
                 && !self.except.iter().any(|filter| filter.matches(operation))
         });
+        let filtered = planned - operations.len();
+        skipped.extend(keep_one_server(&mut operations));
         let chosen = operations.len();
         operations.retain(|operation| self.is_writable || !operation.writes());
         let served = operations.len();
         let mode = self.mode.unwrap_or(if served > MAX_LISTED { Mode::Search } else { Mode::Each });
         let group =
             Served::new(self.description, operations, self.origin.name(), self.budget).group(mode);
-        Ok(Tools {
-            group,
-            mode,
-            served,
-            withheld: chosen - served,
-            filtered: planned - chosen,
-            skipped,
-        })
-    }
-
-    fn plan(&self) -> (Vec<Operation>, Vec<String>) {
-        let (description, mut operations, mut skipped) =
-            (&self.description, Vec::new(), Vec::new());
-        let credentials: Vec<_> = description
-            .schemes()
-            .into_iter()
-            .map(|(_, place)| place)
-            .chain(self.origin.places())
-            .collect();
-        for (path, item) in description.root["paths"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter(|(path, _)| !path.starts_with("x-"))
-        {
-            let item = match description.resolve(item) {
-                Ok(item) => item,
-                Err(why) => {
-                    skipped.push(format!("{path}: {why}"));
-                    continue;
-                }
-            };
-            skipped.extend(
-                item.get("trace").map(|_| format!("TRACE {path}: it would echo the credential")),
-            );
-            for method in METHODS {
-                let Some(operation) = item.get(method.as_str().to_ascii_lowercase()) else {
-                    continue;
-                };
-                let label = format!("{method} {path}");
-                let site = |operation| Site {
-                    description,
-                    path,
-                    item,
-                    method,
-                    operation,
-                    credentials: &credentials,
-                };
-                match description
-                    .resolve(operation)
-                    .and_then(|operation| Operation::plan(&site(operation)))
-                {
-                    Ok(operation) => operations.push(operation),
-                    Err(why) => skipped.push(format!("{label}: {why}")),
-                }
-            }
-        }
-        settle_clashes(&mut operations);
-        (operations, skipped)
+        Ok(Tools { group, mode, served, withheld: chosen - served, filtered, skipped })
     }
 }
 
-/// Done before any filter, so that a name never depends on what else is served.
-fn settle_clashes(operations: &mut [Operation]) {
-    let mut uses = HashMap::<String, usize>::new();
-    operations.iter().for_each(|operation| *uses.entry(operation.name.clone()).or_default() += 1);
-    let mut repeats = HashMap::<String, usize>::new();
-    for operation in operations.iter_mut().filter(|operation| uses[&operation.name] > 1) {
-        let identity = format!("{} {}", operation.method, operation.path);
-        let repeat = repeats.entry(identity.clone()).and_modify(|count| *count += 1).or_default();
-        operation.name = distinguished(&operation.name, &format!("{identity} {repeat}"));
-    }
+/// One base URL stands for one server: the description's own, unless the filters chose only others.
+/// Returns a line for each operation that is elsewhere.
+fn keep_one_server(operations: &mut Vec<Operation>) -> Vec<String> {
+    let home = operations.iter().map(|operation| &operation.server).min().cloned().flatten();
+    let line = |Operation { method, path, server, .. }| {
+        let server = server.unwrap_or_default();
+        format!(
+            "{method} {path}: it is at {server:.200}; serve it apart, with that base URL and a filter"
+        )
+    };
+    operations.extract_if(.., |operation| operation.server != home).map(line).collect()
 }

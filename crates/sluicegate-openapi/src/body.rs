@@ -1,31 +1,32 @@
-//! Request bodies: which of the offered kinds to send, and its bytes.
+//! Request bodies: which of the offered kinds to send, and the arguments that fill it.
 
-use crate::operation::{Argument, Location, Site};
-use crate::schema::{is_file, object_shape};
-use crate::style::{Style, plain};
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use base64::{Engine, alphabet};
-use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
-use sluicegate::{Error, Result};
+use crate::description::Dialect;
+use crate::merged::Merged;
+use crate::operation::{ARGUMENT_COST, Argument, Location, Need, Site};
+use crate::style::{Layout, Style};
+use crate::walk::{Linked, STEP, Walk, items, members};
+use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::sync::Arc;
 
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &alphabet::STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
-const BINARY: &str = "application/octet-stream";
+pub(crate) const BINARY: &str = "application/octet-stream";
+pub(crate) const JSON: &str = "application/json";
+const FORM: &str = "application/x-www-form-urlencoded";
+const MULTIPART: &str = "multipart/form-data";
 
 pub(crate) struct Body {
-    kind: Kind,
-    media_type: String,
-    is_required: bool,
+    pub(crate) kind: Kind,
+    pub(crate) media_type: String,
+    pub(crate) is_required: bool,
     /// OpenAPI's `encoding`: how each field of a form is written.
-    encoding: Value,
+    pub(crate) encoding: Arc<Value>,
+    /// For each declared field of a multipart body, whether it may hold files.
+    pub(crate) holds_files: HashMap<String, bool>,
 }
 
 /// In order of preference.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+pub(crate) enum Kind {
     Json,
     Form,
     Multipart,
@@ -34,22 +35,14 @@ enum Kind {
 }
 
 impl Kind {
-    fn of(media_type: &str) -> Self {
-        let media_type =
-            media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
-        match &*media_type {
-            "application/x-www-form-urlencoded" => Self::Form,
-            "multipart/form-data" => Self::Multipart,
-            json if json.ends_with("/json") || json.ends_with("+json") || json == "*/*" => {
-                Self::Json
-            }
-            text if text.starts_with("text/")
-                || text.ends_with("xml")
-                || text.ends_with("yaml")
-                || text.ends_with("ndjson") =>
-            {
-                Self::Text
-            }
+    pub(crate) fn of(media_type: &str) -> Self {
+        let essence = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        let ends = |ends: &[&str]| ends.iter().any(|end| essence.ends_with(end));
+        match &*essence {
+            FORM => Self::Form,
+            MULTIPART => Self::Multipart,
+            _ if ends(&["/json", "+json", "*/*"]) => Self::Json,
+            text if text.starts_with("text/") || ends(&["xml", "yaml", "ndjson"]) => Self::Text,
             _ => Self::Bytes,
         }
     }
@@ -57,235 +50,206 @@ impl Kind {
 
 impl Body {
     /// Adds the body's arguments: its fields if it is a plain object, and otherwise one, `body`.
-    pub(crate) fn plan(
-        site: &Site<'_>,
-        parameters: &[&Value],
+    pub(crate) fn plan<'a>(
+        site: &Site<'_, 'a>,
+        parameters: &[Linked<'a>],
         arguments: &mut Vec<Argument>,
     ) -> Result<Option<Self>, String> {
-        let (description, request) =
-            (site.description, site.description.resolve(&site.operation["requestBody"])?);
-        let consumes = site
-            .operation
-            .get("consumes")
-            .unwrap_or(&description.root["consumes"])
-            .as_array()
-            .into_iter()
-            .flatten();
-        let consumes: Vec<_> = consumes.filter_map(Value::as_str).collect();
-        let fields: Vec<_> =
-            parameters.iter().filter(|parameter| parameter["in"] == "formData").collect();
-        if !fields.is_empty() {
-            for field in &fields {
-                arguments.push(site.described(
-                    field,
-                    field["name"].as_str().unwrap_or_default(),
-                    Location::Field,
-                )?);
-            }
-            let is_multipart = fields.iter().any(|field| is_file(field))
-                || consumes.iter().map(|name| Kind::of(name)).eq([Kind::Multipart]);
-            let media_type = if is_multipart {
-                "multipart/form-data"
+        let walk = &site.planner.walk;
+        let placed = |place: &'static str| {
+            parameters.iter().filter(move |parameter| parameter.end["in"] == place)
+        };
+        let owner = placed("body")
+            .next()
+            .cloned()
+            .map_or_else(|| walk.open(&site.operation["requestBody"]), Ok);
+        if site.method.is_safe() {
+            // OpenAPI 3.0 says to ignore such a body, while the others allow it.
+            let is_needed = walk.description.dialect != Dialect::OpenApi30
+                && owner.is_ok_and(|owner| Need::of(owner.end) == Need::Always);
+            return if is_needed {
+                Err(format!("it needs a body, which is never sent with {}", site.method))
             } else {
-                "application/x-www-form-urlencoded"
+                Ok(None)
             };
-            return Ok(Some(Self {
-                kind: Kind::of(media_type),
-                media_type: media_type.into(),
-                is_required: false,
-                encoding: Value::Null,
-            }));
         }
-        let (owner, offers): (_, Vec<_>) = match parameters
-            .iter()
-            .find(|parameter| parameter["in"] == "body")
-        {
-            Some(&body) if consumes.is_empty() => (body, vec![("application/json", body)]),
-            Some(&body) => (body, consumes.iter().map(|&media_type| (media_type, body)).collect()),
-            None => (
-                request,
-                request["content"]
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .map(|(name, media)| (&**name, media))
-                    .collect(),
-            ),
+        let consumes = site.operation.get("consumes").unwrap_or(&walk.description.root["consumes"]);
+        walk.spend_on(consumes)?;
+        let consumes: Vec<_> = items(consumes).iter().filter_map(Value::as_str).collect();
+        let (owner, fields) = (owner?, Vec::from_iter(placed("formData")));
+        if !fields.is_empty() {
+            return Self::of_form_data(site, &fields, &consumes, arguments).map(Some);
+        }
+        let offers = match &consumes[..] {
+            _ if owner.end["in"] != "body" => members(&owner.end["content"]).collect(),
+            [] => vec![(JSON, owner.end)],
+            several => several.iter().map(|&media_type| (media_type, owner.end)).collect(),
         };
-        let is_binary = |media: &Value| description.resolve(&media["schema"]).is_ok_and(is_file);
-        // JSON cannot carry a file, whatever a description offers.
-        let preference = |&(name, media): &(&str, &Value)| {
-            (is_binary(media) && Kind::of(name) != Kind::Bytes, Kind::of(name))
-        };
-        let Some((media_type, media)) = offers.into_iter().min_by_key(preference) else {
-            return Ok(None);
-        };
-        let shape = object_shape(description, description.resolve(&media["schema"])?);
-        let kind = if is_binary(media) { Kind::Bytes } else { Kind::of(media_type) };
-        let media_type = match (media_type.contains('*'), kind) {
-            (false, _) => media_type,
-            (true, Kind::Json) => "application/json",
-            (true, _) => BINARY,
-        };
-        let body = Self {
+        let Some((kind, media_type, media)) = choose(walk, offers)? else { return Ok(None) };
+        let mut body = Self {
             kind,
             media_type: media_type.into(),
-            is_required: owner["required"] == true,
-            encoding: media["encoding"].clone(),
+            is_required: Need::of(owner.end) == Need::Always,
+            encoding: walk.share(&media["encoding"]),
+            holds_files: HashMap::new(),
         };
-        let argument =
-            |wire: &str, location, is_required, schema: &Value, description: Option<&str>| {
-                Argument {
-                    name: String::new(),
-                    wire: wire.into(),
-                    location,
-                    style: body.style(wire),
-                    is_required,
-                    schema: schema.clone(),
-                    description: description.map(Into::into),
-                }
-            };
-        match shape.filter(|_| kind <= Kind::Multipart) {
-            Some(shape) => {
-                let fields = shape.properties.iter().map(|(name, schema)| {
-                    argument(
-                        name,
-                        Location::Field,
-                        shape.required.contains(name) && owner["required"] != false,
-                        schema,
-                        None,
-                    )
-                });
-                arguments.extend(fields);
-            }
-            None => {
-                let schema = match kind {
-                    Kind::Text => &json!({ "type": "string" }),
-                    Kind::Bytes => &json!({ "type": "file" }),
-                    _ => &media["schema"],
-                };
-                arguments.push(argument(
-                    "body",
-                    Location::Body,
-                    body.is_required,
-                    schema,
-                    owner["description"].as_str(),
-                ));
-            }
-        }
+        walk.follow(&media["schema"])?;
+        arguments.extend(body.arguments(walk, &owner, &media["schema"])?);
         Ok(Some(body))
     }
 
-    fn style(&self, field: &str) -> Style {
-        let encoding = &self.encoding[field];
-        match encoding["contentType"].as_str().map(Kind::of) {
-            Some(Kind::Json) if encoding.get("style").is_none() => Style::Json,
-            _ => Style::of(encoding, Location::Field, false),
+    /// Swagger 2.0 lists a form's fields as parameters.
+    fn of_form_data<'a>(
+        site: &Site<'_, 'a>,
+        fields: &[&Linked<'a>],
+        consumes: &[&str],
+        arguments: &mut Vec<Argument>,
+    ) -> Result<Self, String> {
+        let mut holds_files = HashMap::new();
+        for field in fields {
+            let argument = site.described(field, Location::Field)?;
+            holds_files.insert(
+                argument.wire.clone(),
+                may_hold_files(&site.planner.walk, &[field.end], 0)?,
+            );
+            arguments.push(argument);
         }
+        let offers = |kind| consumes.iter().any(|media_type| Kind::of(media_type) == kind);
+        let is_multipart = holds_files.values().any(|&holds| holds)
+            || (offers(Kind::Multipart) && !offers(Kind::Form));
+        let media_type = if is_multipart { MULTIPART } else { FORM };
+        Ok(Self {
+            kind: Kind::of(media_type),
+            media_type: media_type.into(),
+            is_required: false,
+            encoding: Arc::default(),
+            holds_files,
+        })
     }
 
-    /// The content type and the bytes, or `None` if an optional body has nothing in it.
-    pub(crate) fn encode(
-        &self,
-        given: &[(&Argument, &Value)],
-    ) -> Result<Option<(String, Vec<u8>)>> {
-        let whole = given
-            .iter()
-            .find(|(argument, _)| argument.location == Location::Body)
-            .map(|(_, value)| *value);
-        let named = given.iter().filter(|(argument, _)| argument.location == Location::Field);
-        let loose = whole
-            .and_then(Value::as_object)
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| (&**name, self.style(name), value));
-        let fields: Vec<_> = named
-            .map(|(argument, value)| (&*argument.wire, argument.style, *value))
-            .chain(loose)
-            .collect();
-        let bytes = match (self.kind, whole) {
-            (Kind::Json, Some(value)) => value.to_string().into(),
-            (Kind::Text, Some(value)) => plain(value).into(),
-            (Kind::Bytes, Some(file)) => {
-                let media_type = file["content_type"].as_str().unwrap_or(&self.media_type);
-                return Ok(Some((media_type.to_owned(), contents("body", file)?)));
+    fn arguments<'a>(
+        &mut self,
+        walk: &Walk<'a>,
+        owner: &Linked<'a>,
+        schema: &'a Value,
+    ) -> Result<Vec<Argument>, String> {
+        let merged = Merged::of(walk, &[schema])?;
+        let (is_record, mut arguments) =
+            (self.kind <= Kind::Multipart && merged.is_record(), Vec::new());
+        for field in merged.fields(walk)? {
+            walk.spend(ARGUMENT_COST)?;
+            let style = self.style(field.name);
+            if self.kind == Kind::Multipart {
+                let holds =
+                    style.layout != Layout::Json && may_hold_files(walk, &field.schemas, 0)?;
+                self.holds_files.insert(field.name.into(), holds);
             }
-            (_, None) if fields.is_empty() && !self.is_required => return Ok(None),
-            (Kind::Multipart, _) => return self.multipart(&fields).map(Some),
-            (Kind::Form, _) => {
-                let mut pairs = Vec::new();
-                // An object spread over the form would lose its name.
-                let style = |style, value: &Value| {
-                    if style == Style::Exploded && value.is_object() { Style::Deep } else { style }
-                };
-                fields.iter().for_each(|&(name, declared, value)| {
-                    style(declared, value).pairs(name, value, &mut pairs)
+            // Authors seldom mark the body itself as required, so only `false` makes its fields optional.
+            let need = match (field.is_required, owner.end["required"] == false) {
+                (true, false) => Need::Always,
+                (true, true) => Need::WithBody,
+                (false, _) => Need::Optional,
+            };
+            if is_record {
+                let schemas = field.schemas.iter().map(|schema| walk.share(schema)).collect();
+                arguments.push(Argument {
+                    style,
+                    need,
+                    ..Argument::new(field.name, Location::Field, schemas)
                 });
-                pairs.join("&").into()
             }
-            _ => Value::from(Map::from_iter(
-                fields.iter().map(|&(name, _, value)| (name.to_owned(), value.clone())),
-            ))
-            .to_string()
-            .into(),
+        }
+        if is_record {
+            return Ok(arguments);
+        }
+        let schema = match self.kind {
+            Kind::Text => json!({ "type": "string" }).into(),
+            Kind::Bytes => json!({ "type": "file" }).into(),
+            _ => walk.share(schema),
         };
-        Ok(Some((self.media_type.clone(), bytes)))
+        // A required body that may be `{}` is sent as that when none is given.
+        let may_be_empty = self.kind <= Kind::Multipart && merged.is_bare_object();
+        Ok(vec![Argument {
+            need: if may_be_empty { Need::Optional } else { Need::of(owner.end) },
+            description: Some(walk.share(owner.nearest("description"))),
+            ..Argument::new("body", Location::Body, vec![schema])
+        }])
     }
 
-    fn multipart(&self, fields: &[(&str, Style, &Value)]) -> Result<(String, Vec<u8>)> {
-        let quoted =
-            |text: &str| text.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
-        let mut parts = Vec::new();
-        for &(name, style, value) in fields.iter().filter(|(.., value)| !value.is_null()) {
-            let items = value
-                .as_array()
-                .filter(|_| style != Style::Json)
-                .map_or(std::slice::from_ref(value), Vec::as_slice);
-            for item in items {
-                let declared = self.encoding[name]["contentType"]
-                    .as_str()
-                    .filter(|name| !name.contains([',', '*']));
-                let mut head = format!("Content-Disposition: form-data; name=\"{}\"", quoted(name));
-                let is_upload = item.as_object().is_some_and(|file| {
-                    file.keys().all(|key| crate::schema::FILE_KEYS.contains(&&**key))
-                        && (file.contains_key("base64") || file.contains_key("filename"))
-                });
-                let (media_type, bytes) = if is_upload {
-                    let filename = item["filename"].as_str().unwrap_or(name);
-                    head += &format!("; filename=\"{}\"", quoted(filename));
-                    let guessed = mime_guess::from_path(filename).first_raw();
-                    (
-                        item["content_type"].as_str().or(declared).or(guessed).or(Some(BINARY)),
-                        contents(name, item)?,
-                    )
-                } else {
-                    (declared.or((item.is_object() || item.is_array()).then_some("application/json")), plain(item).into())
-                };
-                head.extend(media_type.map(|media_type| {
-                    format!("\r\nContent-Type: {}", media_type.replace(['\r', '\n'], ""))
-                }));
-                parts.push([head.as_bytes(), b"\r\n\r\n", &bytes].concat());
-            }
+    /// A stated style overrides the field's content type.
+    pub(crate) fn style(&self, field: &str) -> Style {
+        let encoding = &self.encoding[field];
+        if ["style", "explode", "allowReserved"].iter().any(|key| encoding.get(key).is_some()) {
+            return Style::of(encoding, Location::Field);
         }
-        // No content can hold its own digest, so no content can forge this boundary.
-        let digest =
-            parts.iter().fold(Sha256::new(), |digest, part| digest.chain_update(part)).finalize();
-        let boundary: String = digest[..20].iter().map(|byte| format!("{byte:02x}")).collect();
-        let mut bytes: Vec<u8> = parts
-            .iter()
-            .flat_map(|part| [b"--", boundary.as_bytes(), b"\r\n", part, b"\r\n"].concat())
-            .collect();
-        bytes.extend(format!("--{boundary}--\r\n").bytes());
-        Ok((format!("multipart/form-data; boundary={boundary}"), bytes))
+        let is_json = |media_type: &str| {
+            !media_type.contains([',', '*']) && Kind::of(media_type) == Kind::Json
+        };
+        if encoding["contentType"].as_str().is_some_and(is_json) {
+            Layout::Json
+        } else {
+            Layout::Plain
+        }
+        .into()
+    }
+
+    /// How many objects deep in an argument a file can be. Anywhere else `binary` is just a string.
+    pub(crate) fn file_depth(&self, argument: &Argument) -> Option<usize> {
+        match (self.kind, argument.location) {
+            (Kind::Bytes, Location::Body) => Some(0),
+            (Kind::Multipart, Location::Body) => Some(1),
+            (Kind::Multipart, Location::Field)
+                if self.holds_files.get(&argument.wire) == Some(&true) =>
+            {
+                Some(0)
+            }
+            _ => None,
+        }
     }
 }
 
-fn contents(name: &str, file: &Value) -> Result<Vec<u8>> {
-    match (file["base64"].as_str(), file["text"].as_str()) {
-        (Some(encoded), None) => BASE64
-            .decode(encoded.replace(char::is_whitespace, ""))
-            .map_err(|_| Error::arguments(format!("`{name}.base64` is not valid base64"))),
-        (None, Some(text)) => Ok(text.into()),
-        _ => Err(Error::arguments(format!("`{name}` needs either `base64` or `text`"))),
+/// The offer that suits a model best, with a media type that has no wildcard.
+fn choose<'a>(
+    walk: &Walk<'a>,
+    offers: Vec<(&'a str, &'a Value)>,
+) -> Result<Option<(Kind, &'a str, &'a Value)>, String> {
+    let mut ranked = Vec::new();
+    for (name, media) in offers {
+        let (is_binary, offered) =
+            (Merged::of(walk, &[&media["schema"]])?.is_binary(), Kind::of(name));
+        let kind = if is_binary { Kind::Bytes } else { offered };
+        let media_type = match kind {
+            _ if !name.contains('*') => name,
+            Kind::Json => JSON,
+            Kind::Text => "text/plain",
+            _ => BINARY,
+        };
+        // JSON cannot carry a file, whatever a description offers.
+        let rank = (
+            kind != offered,
+            name.contains('*'),
+            offered,
+            !name.starts_with(JSON),
+            name.contains('+'),
+        );
+        ranked.push((rank, (kind, media_type, media)));
     }
+    Ok(ranked.into_iter().min_by_key(|(rank, _)| *rank).map(|(_, offer)| offer))
+}
+
+/// Whether it is a file, a list of them, or a union that allows either.
+fn may_hold_files<'a>(
+    walk: &Walk<'a>,
+    schemas: &[&'a Value],
+    depth: usize,
+) -> Result<bool, String> {
+    let merged = Merged::of(walk, schemas)?;
+    let list = Some(merged.get("items")).filter(|items| items.is_object());
+    for inner in merged.branches().iter().chain(list).take_while(|_| depth < 3) {
+        walk.spend(STEP)?;
+        if may_hold_files(walk, &[inner], depth + 1)? {
+            return Ok(true);
+        }
+    }
+    Ok(merged.is_file(walk.description.dialect))
 }

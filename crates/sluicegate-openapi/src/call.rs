@@ -1,11 +1,14 @@
 //! Makes the request for one call.
 
 use crate::description::Description;
-use crate::operation::{Argument, FIELDS, Location, Operation};
-use crate::style::plain;
+use crate::operation::{Argument, FIELDS, Location, METHOD_OVERRIDE, Need, Operation};
+use crate::style::{encoded, is_empty, plain};
+use crate::template::fill;
+use crate::walk::items;
 use serde_json::Value;
-use sluicegate::upstream::{Request, encode};
+use sluicegate::upstream::Request;
 use sluicegate::{Checker, Error, Result, Upstream};
+use std::collections::HashMap;
 
 impl Operation {
     /// The arguments, checked and repaired. Nothing reaches the upstream before this has passed.
@@ -22,40 +25,53 @@ impl Operation {
             .conform(arguments)
     }
 
-    pub(crate) fn request(&self, upstream: &Upstream, arguments: &Value) -> Result<Request> {
-        let is_in_body =
-            |argument: &Argument| matches!(argument.location, Location::Field | Location::Body);
-        let given = self
+    /// The arguments that have a value. Only a body can say null.
+    fn given<'a>(&'a self, arguments: &'a Value) -> Result<Vec<(&'a Argument, &'a Value)>> {
+        let value = |argument: &Argument| {
+            arguments.get(&argument.name).filter(|value| !value.is_null() || argument.is_in_body())
+        };
+        let given: Vec<_> = self
             .arguments
             .iter()
-            .filter_map(|argument| Some((argument, arguments.get(&argument.name)?)));
-        let given: Vec<_> =
-            given.filter(|(argument, value)| !value.is_null() || is_in_body(argument)).collect();
-        let (mut target, mut query, mut cookies, mut headers) =
-            (self.path.clone(), Vec::new(), Vec::new(), Vec::new());
+            .filter_map(|argument| Some((argument, value(argument)?)))
+            .collect();
+        let has_body = given.iter().any(|(argument, _)| argument.is_in_body());
+        let is_needed = |argument: &Argument| {
+            argument.is_in_path() || (has_body && argument.need == Need::WithBody)
+        };
+        match self
+            .arguments
+            .iter()
+            .find(|argument| is_needed(argument) && value(argument).is_none())
+        {
+            Some(missing) => Err(Error::arguments(format!("`{}` is required", missing.name))),
+            None => Ok(given),
+        }
+    }
+
+    pub(crate) fn request(&self, upstream: &Upstream, arguments: &Value) -> Result<Request> {
+        let given = self.given(arguments)?;
+        let (mut segments, mut query, mut cookies, mut headers) =
+            (HashMap::new(), Vec::new(), Vec::new(), Vec::new());
         for &(argument, value) in &given {
-            let (wire, style) = (&argument.wire, argument.style);
+            let (wire, style) = (&*argument.wire, argument.style);
             match argument.location {
                 Location::Path | Location::FilePath => {
-                    target = target.replace(&format!("{{{wire}}}"), &path_text(argument, value)?)
+                    _ = segments.insert(wire, path_text(argument, value)?)
                 }
-                Location::Query => style.pairs(wire, value, &mut query),
-                Location::Cookie => style.pairs(wire, value, &mut cookies),
-                Location::Header => headers.push((&**wire, style.header(value))),
+                Location::Query => query.extend(style.pairs(wire, value)),
+                Location::Cookie => cookies.extend(style.pairs(wire, value)),
+                Location::Header => {
+                    headers.extend(style.layout.header(value).map(|text| (wire, text)))
+                }
                 Location::Field | Location::Body => {}
             }
         }
-        if let Some(missing) = self
-            .arguments
-            .iter()
-            .find(|argument| argument.is_in_path() && arguments[&argument.name].is_null())
-        {
-            return Err(Error::arguments(format!("`{}` is required", missing.name)));
+        // The keys of an exploded object become names.
+        if query.iter().any(|pair| pair.split('=').next() == Some(METHOD_OVERRIDE)) {
+            return Err(Error::arguments(format!("`{METHOD_OVERRIDE}` cannot be sent")));
         }
-        // The keys of an exploded object become names, and this one can change the method.
-        if query.iter().any(|pair| pair.starts_with("_method=")) {
-            return Err(Error::arguments("`_method` cannot be sent"));
-        }
+        let mut target = fill(&self.path, |name| segments.get(name).map(String::as_str));
         if !query.is_empty() {
             target = format!(
                 "{target}{}{}",
@@ -74,29 +90,24 @@ impl Operation {
     }
 }
 
+/// An empty segment would reach the collection above, and dots anything at all.
 fn path_text(argument: &Argument, value: &Value) -> Result<String> {
     let text = plain(value);
-    let is_file_path = argument.location == Location::FilePath;
-    let text = if is_file_path { text.trim_matches('/') } else { &text };
-    if text.is_empty()
-        || value.as_array().is_some_and(Vec::is_empty)
-        || text.split(['/', '\\']).any(|part| matches!(part, "." | ".."))
-    {
+    let written = if argument.location == Location::FilePath {
+        text.trim_matches('/').split('/').map(encoded).collect::<Vec<_>>().join("/")
+    } else {
+        argument.style.layout.segment(&argument.wire, value)
+    };
+    let has_dots = text.split(['/', '\\']).any(|part| matches!(part, "." | ".."));
+    if written.is_empty() || text.is_empty() || is_empty(value) || has_dots {
         return Err(Error::arguments(format!(
             "`{}` must not be empty, or hold a `.` or `..` segment",
             argument.name
         )));
     }
-    if is_file_path {
-        return Ok(text
-            .split('/')
-            .map(|segment| encode(segment).to_string())
-            .collect::<Vec<_>>()
-            .join("/"));
-    }
-    Ok(argument.style.segment(&argument.wire, value))
+    Ok(written)
 }
 
 pub(crate) fn wanted_fields(arguments: &Value) -> Vec<&str> {
-    arguments[FIELDS].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+    items(&arguments[FIELDS]).iter().filter_map(Value::as_str).collect()
 }

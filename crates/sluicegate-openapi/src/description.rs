@@ -1,22 +1,32 @@
 //! An API's description, loaded whole and walked leniently: strict models reject real documents.
 
-use crate::bundle::Bundler;
+use crate::bundle::{Bundler, Files};
 use crate::parse::parse;
+use crate::walk::members;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
-use sluicegate::egress::{Client, Url};
+use sluicegate::egress::{self, Client, Url};
 use sluicegate::{Error, Explain, Result};
 use std::io::Read;
 use std::path::Path;
 
 /// The most that a description's files may add up to.
 const MAX_BYTES: u64 = 128 << 20;
-const MAX_HOPS: usize = 32;
 
 /// A Swagger 2.0 or OpenAPI 3 document, with the files beside it that it refers to.
 pub struct Description {
     pub(crate) root: Value,
-    fetched_from: Option<Url>,
+    pub(crate) dialect: Dialect,
+    pub(crate) fetched_from: Option<Url>,
+    files: Files,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Dialect {
+    Swagger,
+    OpenApi30,
+    /// And later.
+    OpenApi31,
 }
 
 impl Description {
@@ -27,9 +37,12 @@ impl Description {
             let mut bytes = Vec::new();
             file.and_then(|file| file.take(allowance + 1).read_to_end(&mut bytes))
                 .map_err(|error| Error::new(error.to_string()))?;
-            allowance = allowance
-                .checked_sub(bytes.len() as u64)
-                .explain(format!("it is larger than the limit of {MAX_BYTES} bytes"))?;
+            let left = allowance.checked_sub(bytes.len() as u64);
+            allowance = left.unwrap_or(0);
+            left.explain(format!(
+                "the description is larger than the limit of {} MiB",
+                MAX_BYTES >> 20
+            ))?;
             parse(&bytes)
         };
         let unusable = |error| Error::new(format!("cannot use {}: {error}", path.display()));
@@ -59,7 +72,12 @@ impl Description {
             if !response.status().is_success() {
                 return Err(Error::new(format!("its server answered {}", response.status())));
             }
-            let bytes = response.bytes().await?;
+            let bytes = response.bytes().await;
+            // Otherwise every further file could be as large again.
+            if matches!(bytes, Err(egress::Error::TooLarge(_))) {
+                allowance = 0;
+            }
+            let bytes = bytes?;
             allowance -= bytes.len() as u64;
             parse(&bytes)
         };
@@ -80,16 +98,24 @@ impl Description {
 
     /// A description that is already in memory, and refers to no other file.
     pub fn from_value(root: Value) -> Result<Self> {
-        Self::new(root, None)
+        Self::new((root, Files::default()), None)
     }
 
-    fn new(root: Value, fetched_from: Option<Url>) -> Result<Self> {
-        if root.get("openapi").or(root.get("swagger")).is_none() || !root["paths"].is_object() {
-            return Err(Error::new(
-                "it is not an API description: it needs `openapi` or `swagger`, and `paths`",
-            ));
+    fn new((root, files): (Value, Files), fetched_from: Option<Url>) -> Result<Self> {
+        let dialect = match root.get("openapi").map(crate::style::plain) {
+            Some(version) if version == "3" || version.starts_with("3.0") => Dialect::OpenApi30,
+            Some(_) => Dialect::OpenApi31,
+            None if root.get("swagger").is_some() => Dialect::Swagger,
+            None => {
+                return Err(Error::new(
+                    "it is not an API description: it needs `openapi` or `swagger`",
+                ));
+            }
+        };
+        if !root["paths"].is_object() {
+            return Err(Error::new("it has no `paths`, so there is no operation to serve"));
         }
-        Ok(Self { root, fetched_from })
+        Ok(Self { root, dialect, fetched_from, files })
     }
 
     /// The API's name.
@@ -101,54 +127,19 @@ impl Description {
             .unwrap_or("the API")
     }
 
-    /// The base URL that the description itself gives, which may be relative.
-    pub fn stated_base_url(&self) -> String {
-        let root = &self.root;
-        if root.get("swagger").is_some() {
-            let offers = |scheme: &str| {
-                root["schemes"].as_array().is_some_and(|schemes| schemes.contains(&scheme.into()))
-            };
-            let scheme = self.fetched_from.as_ref().map_or(
-                if offers("http") && !offers("https") { "http" } else { "https" },
-                Url::scheme,
-            );
-            let origin =
-                root["host"].as_str().map(|host| format!("{scheme}://{host}")).unwrap_or_default();
-            return format!("{origin}{}", root["basePath"].as_str().unwrap_or("/"));
-        }
-        let (server, fill) =
-            (&root["servers"][0], |url: String, (name, variable): (&String, &Value)| {
-                url.replace(&format!("{{{name}}}"), &crate::style::plain(&variable["default"]))
-            });
-        server["variables"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .fold(server["url"].as_str().unwrap_or("/").to_owned(), fill)
+    /// Each path with its item.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = (&str, &Value)> {
+        members(&self.root["paths"]).filter(|(path, _)| !path.starts_with("x-"))
     }
 
-    /// The stated base URL, if it is on the origin that the description was fetched from. Any
-    /// other origin is the document's choice, not the operator's, so it gets no credential or trust.
-    pub fn vouched_base_url(&self) -> Option<Url> {
-        let source = self.fetched_from.as_ref()?;
-        source.join(&self.stated_base_url()).ok().filter(|base| base.origin() == source.origin())
-    }
-
-    /// Follows `$ref` until it reaches something else.
-    pub(crate) fn resolve<'a>(&'a self, mut value: &'a Value) -> Result<&'a Value, String> {
-        for _ in 0..MAX_HOPS {
-            let Some(target) = value["$ref"].as_str() else { return Ok(value) };
-            let pointer = target.strip_prefix('#').ok_or_else(|| {
-                format!("it refers to {target:.100}, which is not beside the description")
-            })?;
-            let found = self
-                .root
-                .pointer(&percent_decode_str(pointer).decode_utf8_lossy())
-                .filter(|found| !found.is_null());
-            value = found.ok_or_else(|| {
-                format!("it refers to {target:.100}, which is missing or unreadable")
-            })?;
-        }
-        Err("its references go round in a circle".into())
+    /// What a `$ref` names.
+    pub(crate) fn find(&self, reference: &str) -> Result<&Value, String> {
+        let pointer = reference
+            .strip_prefix('#')
+            .map(|pointer| percent_decode_str(pointer).decode_utf8_lossy());
+        let found = pointer
+            .and_then(|pointer| self.root.pointer(&pointer))
+            .filter(|found| !found.is_null());
+        found.ok_or_else(|| self.files.dangling(reference))
     }
 }

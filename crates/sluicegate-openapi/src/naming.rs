@@ -5,6 +5,11 @@ use sha2::{Digest, Sha256};
 /// Clients add a prefix of their own, and the whole may have 64 characters.
 const MAX_LENGTH: usize = 48;
 
+/// Whether a name made from it would still say something.
+pub(crate) fn is_legible(text: &str) -> bool {
+    text.contains(|c: char| c.is_ascii_alphabetic())
+}
+
 /// Letters, digits, `_` and `-`, with one `_` for each run of anything else.
 pub(crate) fn portable(text: &str) -> String {
     let words: Vec<_> = text
@@ -24,6 +29,8 @@ pub(crate) fn distinguished(name: &str, identity: &str) -> String {
 
 /// The first paragraph on one line, cut at the end of a sentence or a word.
 pub(crate) fn brief(text: &str, limit: usize) -> String {
+    // However long the text is, only its start is looked at.
+    let text = &text[..text.floor_char_boundary(8 * limit)];
     let paragraph = text.trim_start().split("\n\n").next().unwrap_or_default();
     let paragraph = paragraph.replace("<p>", "").replace("</p>", " ");
     let line = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");

@@ -4,6 +4,10 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 use serde_json::{Map, Value};
 use sluicegate::{Error, Result};
 
+/// How many times its own size a YAML file may grow to, and how much text in all.
+const MAX_GROWTH: usize = 64;
+const MAX_YAML_TEXT: usize = 256 << 20;
+
 pub(crate) fn parse(bytes: &[u8]) -> Result<Value> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // YAML may open with a brace too, but then seldom quotes its keys.
@@ -13,8 +17,17 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Value> {
         return tree.map_err(|error| Error::new(format!("it is not valid JSON: {error}")));
     }
     let options = serde_saphyr::options! {
-        // The size of the file bounds the rest. Aliases keep their own limits.
-        budget: None,
+        // The size of the file bounds the rest, but aliases could repeat a part of it any number of times.
+        budget: serde_saphyr::budget! {
+            max_total_scalar_bytes: (MAX_GROWTH * text.len()).min(MAX_YAML_TEXT),
+            max_events: MAX_GROWTH * (text.len() + 1),
+            max_nodes: usize::MAX,
+            max_aliases: usize::MAX,
+            max_anchors: usize::MAX,
+            max_merge_keys: usize::MAX,
+            max_depth: Lean::MAX_DEPTH,
+            enforce_alias_anchor_ratio: false,
+        },
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
         // Otherwise a property named `on` or a value `NO` would become a boolean.
         strict_booleans: true,
@@ -23,7 +36,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Value> {
     serde_saphyr::with_deserializer_from_str_with_options(&text, options, |yaml| {
         Lean::KEYWORDS.deserialize(yaml)
     })
-    .map_err(|error| Error::new(format!("it is neither JSON nor valid YAML: {error}")))
+    .map_err(|error| Error::new(format!("it is neither JSON nor usable YAML: {error}")))
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +59,13 @@ impl Lean {
                 | "$defs"
                 | "parameters"
                 | "requestBodies"
+                | "pathItems"
+                | "securitySchemes"
+                | "securityDefinitions"
+                | "variables"
+                | "encoding"
                 | "default"
+                | "const"
         );
         Self { has_names: holds_names && !self.has_names, depth: self.depth + 1 }
     }
@@ -104,7 +123,15 @@ impl<'de> Visitor<'de> for Lean {
         let mut members = Map::new();
         // YAML keys may be numbers, as in an unquoted `200:`.
         while let Some(key) = map.next_key_seed(self.inner(""))? {
-            let key = if let Value::String(text) = key { text } else { key.to_string() };
+            let key = match key {
+                Value::String(text) => text,
+                Value::Array(_) | Value::Object(_) => {
+                    return Err(serde::de::Error::custom(
+                        "a key is a list or a mapping; put it in quotes",
+                    ));
+                }
+                scalar => scalar.to_string(),
+            };
             if !self.has_names
                 && matches!(
                     &*key,

@@ -54,7 +54,9 @@ pub(crate) async fn result(
     let content_type = reply.header("content-type").unwrap_or_default().to_ascii_lowercase();
     let media_type = content_type.split(';').next().unwrap_or_default().trim();
     let charset = content_type.split_once("charset=").and_then(|(_, name)| {
-        encoding_rs::Encoding::for_label(name.trim_matches(['"', ';']).as_bytes())
+        encoding_rs::Encoding::for_label(
+            name.split(';').next()?.trim_matches(['"', ' ']).as_bytes(),
+        )
     });
 
     let mut heading = format!("{}.", reply.status());

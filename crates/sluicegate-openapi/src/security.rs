@@ -1,25 +1,27 @@
 //! Where a description says that credentials go.
 
 use crate::description::Description;
+use crate::plan::METHODS;
+use crate::walk::{Walk, items, members};
 use serde_json::Value;
 use sluicegate::upstream::Place;
 use sluicegate::{Error, Origin, Result};
+use std::collections::HashMap;
 
 impl Description {
     /// Each security scheme's name and place, the most usual first.
     pub(crate) fn schemes(&self) -> Vec<(&str, Place)> {
-        let all = self.root["components"]["securitySchemes"]
-            .as_object()
-            .or(self.root["securityDefinitions"].as_object());
+        let walk = Walk::whole(self);
+        let all = members(&self.root["components"]["securitySchemes"])
+            .chain(members(&self.root["securityDefinitions"]));
         let mut schemes: Vec<_> = all
-            .into_iter()
-            .flatten()
-            .filter_map(|(name, scheme)| Some((&**name, place(self.resolve(scheme).ok()?)?)))
+            .filter_map(|(name, scheme)| Some((name, place(walk.open(scheme).ok()?.end)?)))
             .collect();
-        let required = self.root["security"].as_array().filter(|required| !required.is_empty());
+        // With no choice to make, the operations need not be read.
+        let uses = if schemes.len() > 1 { self.scheme_uses(&walk) } else { HashMap::new() };
+        let most = uses.values().copied().max().unwrap_or_default();
         schemes.sort_by_key(|(name, place)| {
-            let is_unused = required
-                .is_some_and(|required| required.iter().all(|choice| choice.get(name).is_none()));
+            let is_rare = uses.get(name).is_none_or(|&count| count * 2 < most);
             let rank = match place {
                 Place::Bearer => 0,
                 Place::Header(name) if name.eq_ignore_ascii_case("authorization") => 1,
@@ -27,9 +29,30 @@ impl Description {
                 Place::Basic => 3,
                 _ => 4,
             };
-            (is_unused, rank)
+            (is_rare, rank)
         });
         schemes
+    }
+
+    /// How many operations accept each scheme. An operation's `security` replaces the description's.
+    fn scheme_uses<'a>(&'a self, walk: &Walk<'a>) -> HashMap<&'a str, usize> {
+        let (mut uses, mut inheriting) = (HashMap::new(), 0);
+        let mut count = |security: &'a Value, operations: usize| {
+            for (name, _) in items(security).iter().flat_map(members) {
+                *uses.entry(name).or_default() += operations;
+            }
+        };
+        for item in self.paths().filter_map(|(_, item)| walk.open(item).ok()) {
+            for operation in METHODS.iter().filter_map(|(key, _)| walk.open(item.nearest(key)).ok())
+            {
+                match operation.end.get("security") {
+                    Some(own) => count(own, 1),
+                    None => inheriting += usize::from(operation.end.is_object()),
+                }
+            }
+        }
+        count(&self.root["security"], inheriting);
+        uses
     }
 
     /// Where a credential goes: as the named security scheme says, or else the most usual one, or
@@ -44,7 +67,7 @@ impl Description {
                 let names: Vec<_> = schemes.iter().map(|(name, _)| *name).collect();
                 Error::new(format!(
                     "the description has no security scheme {wanted:?}; it has: {}",
-                    names.join(", ")
+                    if names.is_empty() { "none".into() } else { names.join(", ") }
                 ))
             },
         )

@@ -1,5 +1,9 @@
 //! Tools from API descriptions, judged by what the upstream receives.
 
+mod bodies;
+mod hostile;
+mod parameters;
+
 use crate::support::*;
 use sluicegate_openapi::{Api, Description, Filter, Mode};
 use sluicegate_test::wiremock::{Request, ResponseTemplate};
@@ -27,6 +31,19 @@ fn getting(path: &str, parameters: Value) -> Value {
     document(json!({ path: { "get": { "operationId": "op", "parameters": parameters } } }))
 }
 
+fn api(document: Value) -> Api {
+    Api::new(
+        Description::from_value(document).unwrap(),
+        &Origin::new("Notes", "https://notes.test").unwrap(),
+    )
+}
+
+fn read(text: &str) -> Result<Description> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Description::read(&file)
+}
+
 impl Served {
     async fn new(document: Value) -> Self {
         Self::with(document, ResponseTemplate::new(204), |api| api.writable(true)).await
@@ -46,6 +63,18 @@ impl Served {
                 .await,
             upstream,
         }
+    }
+
+    async fn schema(&self) -> Value {
+        self.client.tools().await.unwrap().assert_sound().named("op").unwrap()["inputSchema"]
+            .clone()
+    }
+
+    async fn argument_names(&self) -> Vec<String> {
+        let mut names =
+            Vec::from_iter(self.schema().await["properties"].as_object().unwrap().keys().cloned());
+        names.sort();
+        names
     }
 
     async fn send(&self, arguments: Value) -> Request {
