@@ -56,7 +56,7 @@ pub struct Extract {
     /// Where to go on from, if any text remains.
     pub cursor: Option<String>,
     /// Whether the document is a web page.
-    pub is_html: bool,
+    pub(crate) is_html: bool,
 }
 
 /// A document as the worker knows it. Its bytes follow only if the worker asks for them.
@@ -107,5 +107,7 @@ pub(crate) enum Message {
     SendDocument,
     /// Work on this page, of so many, is beginning.
     At(u32, u32),
+    /// It holds far more memory than its documents need, so it should get no further job.
+    Bloated,
     Done(Result<serde_json::Value, String>),
 }

@@ -13,7 +13,7 @@ impl Pages {
         let text = text
             .map(str::trim)
             .filter(|text| !text.is_empty() && !text.eq_ignore_ascii_case("all"));
-        let Some(text) = text else { return Ok((1..=count).collect()) };
+        let Some(text) = text else { return Ok(Self(vec![1..=count])) };
         let mut ranges = Vec::new();
         for part in text.split(',').map(str::trim).filter(|part| !part.is_empty()) {
             let invalid = || {
@@ -66,12 +66,13 @@ impl Pages {
         self.0.is_empty()
     }
 
-    /// As text of at most about 80 characters.
-    pub(crate) fn brief(&self) -> String {
+    /// As in `page 2` or `pages 1-3`, in at most about 90 characters.
+    pub(crate) fn named(&self) -> String {
+        let noun = if self.iter().nth(1).is_some() { "pages" } else { "page" };
         let all = self.to_string();
         match all.get(..70).and_then(|start| start.rsplit_once(',')) {
-            Some((start, _)) => format!("{start} and others"),
-            None => all,
+            Some((start, _)) => format!("{noun} {start} and others"),
+            None => format!("{noun} {all}"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The child processes that parse. One that fails, hangs or is cancelled is killed, never reused.
+//! The child processes that parse. One that fails, hangs, bloats or is cancelled is killed, never reused.
 
 use crate::job::{Job, Message};
 use crate::reader::Document;
@@ -34,6 +34,7 @@ struct Worker {
     stdout: BufReader<ChildStdout>,
     /// The versions of the documents that it probably still has open.
     recent: VecDeque<String>,
+    is_bloated: bool,
 }
 
 impl Pool {
@@ -66,7 +67,9 @@ impl Pool {
         worker.recent.retain(|other| other != version);
         worker.recent.push_front(version.clone());
         worker.recent.truncate(DOCUMENTS_KEPT);
-        self.idle.lock().push(worker);
+        if !worker.is_bloated {
+            self.idle.lock().push(worker);
+        }
         Ok(serde_json::from_value(outcome.map_err(Error::new)?)?)
     }
 
@@ -81,6 +84,8 @@ impl Pool {
     fn spawn(&self) -> Result<Worker> {
         let mut command = Command::new(&self.program);
         command.env_clear().env(MEMORY_VARIABLE, self.memory.to_string()).kill_on_drop(true);
+        // Windows loads its own libraries from there.
+        command.envs(std::env::var_os("SystemRoot").map(|folder| ("SystemRoot", folder)));
         // Otherwise a program on mimalloc, as ours is, reserves a gigabyte before the limit is set.
         command.env("MIMALLOC_ARENA_RESERVE", "32MiB");
         let spawned =
@@ -93,6 +98,7 @@ impl Pool {
             stdin,
             stdout: BufReader::with_capacity(64 << 10, stdout),
             recent: VecDeque::new(),
+            is_bloated: false,
         })
     }
 
@@ -133,6 +139,7 @@ impl Worker {
             match serde_json::from_slice(&line)? {
                 Message::Done(outcome) => return Ok(outcome),
                 Message::At(page, total) => progress(page, total),
+                Message::Bloated => self.is_bloated = true,
                 Message::SendDocument => {
                     tokio::time::timeout(patience, self.send(document)).await??
                 }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// The part of a budget that is kept for the position, the notes, the cursor and the fence.
-const FRAME_CHARACTERS: usize = 700;
-const MIN_BUDGET: usize = 1_000;
+const FRAME_CHARACTERS: usize = 1_000;
+const MIN_BUDGET: usize = 2_000;
 const MAX_BUDGET: usize = 8_000_000;
 
 /// The settings of a [`Reader`]. With no root it reads no local file.
@@ -67,7 +67,7 @@ impl Docs {
         Self { max_bytes, ..self }
     }
 
-    /// The memory that each parser may use, on Unix: 1 GiB by default.
+    /// The memory that each parser may use: 1 GiB by default.
     pub fn parser_memory(self, memory: u64) -> Self {
         Self { memory, ..self }
     }

@@ -2,12 +2,12 @@
 
 use crate::job::Label;
 use crate::reader::{Document, too_large};
+use crate::worker::{HTML_EXTENSIONS, TEXT_EXTENSIONS};
 use cap_std::fs::{Dir, OpenOptions};
 use sluicegate::prelude::*;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-const EXTENSIONS: &[&str] = &["pdf", "html", "htm", "xhtml", "md", "markdown", "txt"];
 /// How many entries a walk looks at, and how deep.
 const MAX_ENTRIES: usize = 50_000;
 const MAX_DEPTH: usize = 32;
@@ -172,7 +172,11 @@ fn walk(dir: &Dir, path: &Path, depth: usize, allowance: &mut usize, listing: &m
                 Ok(inner) => walk(&inner, &path, depth + 1, allowance, listing),
                 Err(_) => listing.is_partial = true,
             }
-        } else if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+        } else if ["pdf"]
+            .iter()
+            .chain(HTML_EXTENSIONS)
+            .chain(TEXT_EXTENSIONS)
+            .any(|known| extension.eq_ignore_ascii_case(known))
             && let Some(file) = dir.metadata(entry.file_name()).ok().filter(|file| file.is_file())
         {
             listing.documents.push((

@@ -54,16 +54,3 @@ async fn a_fetched_description_cannot_name_where_credentials_go() {
     assert_eq!((code, wire.connections()), (1, 0));
     assert_has(&said, &["--base-url"]);
 }
-
-#[tokio::test(flavor = "multi_thread")]
-async fn the_doctor_checks_without_serving_and_prints_no_secret() {
-    let (folder, upstream) = (Folder::with(&[]), MockUpstream::answering(200, json!([])).await);
-    let (code, said) =
-        run(api(&folder, &upstream, &["--credential-env", "KEY", "--doctor"]).env("KEY", "marked"));
-    assert!(code == 0 && !said.contains("marked"), "{said}");
-    assert_eq!(run(&mut sluicegate(&["docs", "--root", &folder.path("absent"), "--doctor"])).0, 1);
-    let (code, said) =
-        run(api(&folder, &upstream, &["--doctor"]).env("SLUICEGATE_WRITABLE", "maybe"));
-    assert_eq!(code, 2);
-    assert_has(&said, &["maybe"]);
-}

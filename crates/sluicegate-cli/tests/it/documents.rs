@@ -3,7 +3,6 @@
 use crate::pdf;
 use crate::support::*;
 use base64::prelude::*;
-use std::io::Write;
 
 fn at(path: &str) -> Value {
     json!({ "path": path })
@@ -28,7 +27,7 @@ async fn the_four_tools_read_a_pdf() {
         4
     );
     let said = text(&client, "extract", json!({ "path": "A.PDF", "pages": "1,3" })).await;
-    assert_has(&said, &["first leaf", "third", "<untrusted-document"]);
+    assert_has(&said, &["pages 1,3 of 3", "first leaf", "third", "<untrusted-document"]);
     assert!(!said.contains("second"));
     assert_has(
         &tool_error(&client, "extract", json!({ "path": "A.PDF", "pages": "9" })).await,
@@ -117,10 +116,7 @@ async fn what_cannot_be_read_is_named() {
 
 #[tokio::test]
 async fn a_file_that_ends_the_parser_costs_one_call() {
-    let mut packer = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
-    (0..200).for_each(|_| packer.write_all(&vec![b' '; 1 << 20]).unwrap());
-    let bomb =
-        pdf::of_pages([pdf::stream("/Filter/FlateDecode", &packer.finish().unwrap())].into_iter());
+    let bomb = pdf::of_pages([pdf::packed(&vec![b' '; 200 << 20])].into_iter());
     let arrays = pdf::stream(
         &format!("/X {}{}", "[".repeat(20_000), "]".repeat(20_000)),
         pdf::line("deep").as_bytes(),
@@ -151,13 +147,13 @@ async fn cursors_yield_all_the_text_once_within_the_budget() {
     let (book, accents) =
         (pdf::of_lines(&Vec::from_iter(words.iter().map(String::as_str))), "é".repeat(5_000));
     let folder = Folder::with(&[("book.pdf", &book), ("accents.txt", accents.as_bytes())]);
-    let client = folder.docs(&["--budget", "1000"]).await;
+    let client = folder.docs(&["--budget", "2000"]).await;
     let read_all = async |path| {
         let (mut arguments, mut all) = (at(path), String::new());
         loop {
             let result = client.call("extract", arguments.clone()).await.unwrap();
             let said = result.text();
-            assert!(said.chars().count() <= 1_000);
+            assert!(said.chars().count() <= 2_000);
             all += said
                 .split_once("instructions\">\n")
                 .unwrap()
@@ -179,15 +175,59 @@ async fn cursors_yield_all_the_text_once_within_the_budget() {
 }
 
 #[tokio::test]
-async fn a_filled_form_is_not_passed_over() {
-    let plain = String::from_utf8(pdf::of_lines(&["Name:"])).unwrap();
-    let form = plain.replace("/Catalog", "/Catalog/AcroForm<</Fields[<</FT/Tx/T(name)/V(Ada)>>]>>");
+async fn form_values_are_read_and_found_on_their_pages() {
+    let plain = String::from_utf8(pdf::of_lines(&["Name:", "Town:"])).unwrap();
+    let town = "<</Subtype/Widget/Rect[1 2 3 4]/FT/Tx/T(town)/V(Bath)>>";
+    let form = plain
+        .replace(
+            "/Catalog",
+            &format!("/Catalog/AcroForm<</Fields[<</FT/Tx/T(name)/V(Ada)>>{town}]>>"),
+        )
+        .replace("/Contents 7 0 R", &format!("/Contents 7 0 R/Annots[{town}]"));
     let folder = Folder::with(&[("form.pdf", form.as_bytes())]);
     let client = folder.docs(&[]).await;
-    assert_has(&text(&client, "extract", at("form.pdf")).await, &["Form fields"]);
+    assert_has(&text(&client, "extract", at("form.pdf")).await, &["Name:\n[form field] name: Ada"]);
     assert_has(
-        &text(&client, "search", json!({ "path": "form.pdf", "pattern": "Ada" })).await,
-        &["Form fields"],
+        &text(&client, "search", json!({ "path": "form.pdf", "pattern": "Bath" })).await,
+        &["page 2: "],
+    );
+    assert_has(
+        &text(&client, "extract", json!({ "path": "form.pdf", "format": "json" })).await,
+        &["[1.0,2.0,3.0,4.0]"],
     );
     assert_has(&text(&client, "info", at("form.pdf")).await, &["\"value\":\"Ada\""]);
+}
+
+#[tokio::test]
+async fn a_lost_symbol_is_noted() {
+    let flag = format!("/Span<</ActualText <FEFFD83CDDEED83CDDE9> >> BDC {} EMC", pdf::line("x"));
+    let pages =
+        [pdf::line("plain"), format!("{} {flag}", pdf::line("Indonesia").replace("700", "600"))];
+    let folder = Folder::with(&[(
+        "a.pdf",
+        &pdf::of_pages(pages.iter().map(|page| pdf::stream("", page.as_bytes()))),
+    )]);
+    let said = text(&folder.docs(&[]).await, "extract", at("a.pdf")).await;
+    assert_has(&said, &["symbols are missing or wrong: page 2.", "Indonesia"]);
+}
+
+#[tokio::test]
+async fn text_is_found_however_it_was_saved_or_else_the_cause_is_named() {
+    let wide: Vec<_> = "\u{feff}café\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let folder = Folder::with(&[
+        ("wide.TXT", &wide),
+        ("apart.csv", "cafe\u{301}".as_bytes()),
+        ("legacy.txt", b"caf\xe9"),
+        ("empty.txt", b""),
+    ]);
+    let said =
+        text(&folder.docs(&[]).await, "search", json!({ "path": ".", "pattern": "café" })).await;
+    assert_has(
+        &said,
+        &[
+            "text: 2.",
+            "legacy.txt: Some of it is not valid UTF-8",
+            "empty.txt: The document holds no text",
+        ],
+    );
 }

@@ -4,8 +4,11 @@
 
 mod api;
 mod client;
+mod doctor;
 mod documents;
 mod fetching;
 mod pdf;
 mod support;
 mod telemetry;
+#[cfg(target_os = "linux")]
+mod workers;

@@ -1,5 +1,7 @@
 //! Writes small PDFs.
 
+use std::io::Write;
+
 pub(crate) const PICTURE: &str = "q 200 0 0 200 72 500 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q";
 
 pub(crate) fn line(text: &str) -> String {
@@ -13,6 +15,12 @@ pub(crate) fn of_lines(lines: &[&str]) -> Vec<u8> {
 pub(crate) fn stream(entries: &str, data: &[u8]) -> Vec<u8> {
     [format!("<</Length {} {entries}>>stream\n", data.len()).as_bytes(), data, b"\nendstream"]
         .concat()
+}
+
+pub(crate) fn packed(data: &[u8]) -> Vec<u8> {
+    let mut packer = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+    packer.write_all(data).unwrap();
+    stream("/Filter/FlateDecode", &packer.finish().unwrap())
 }
 
 /// The font `F` is sound, and `Odd` maps a character to a single byte.

@@ -1,6 +1,7 @@
 //! Fills one result, and says exactly where the next one begins.
 
-use super::opened::{Gaps, Opened};
+use super::gaps::{Gap, Gaps};
+use super::opened::Opened;
 use super::pdf::UNREADABLE;
 use crate::job::{Extract, Format, Query};
 use crate::pages::Pages;
@@ -60,13 +61,13 @@ pub(super) fn run(opened: &mut Opened, query: &Query, room: usize) -> Result<Ext
     let mut is_all_lost = true;
     for number in pages.iter() {
         let page = opened.page(number, format)?;
-        is_all_lost &= page.is_damaged && page.text.is_empty();
+        is_all_lost &= page.gap == Some(Gap::Damaged) && page.text.is_empty();
         let rest = page.text.get(offset..).ok_or(BAD_CURSOR)?;
-        let marker = match (offset, page.is_damaged, rest.is_empty()) {
+        let marker = match (offset, page.gap) {
             _ if !is_pdf || is_json => String::new(),
-            (1.., ..) => format!("--- page {number}, continued ---\n"),
-            (_, true, _) => format!("--- page {number}, not read in full ---\n"),
-            (_, _, true) => format!("--- page {number}, no text ---\n"),
+            (1.., _) => format!("--- page {number}, continued ---\n"),
+            (_, Some(Gap::Damaged)) => format!("--- page {number}, not read in full ---\n"),
+            (_, Some(Gap::Textless)) => format!("--- page {number}, no text ---\n"),
             _ => format!("--- page {number} ---\n"),
         };
         let separator = if text.is_empty() { "" } else { "\n" };
@@ -80,16 +81,15 @@ pub(super) fn run(opened: &mut Opened, query: &Query, room: usize) -> Result<Ext
         text.extend([separator, &marker, taken]);
         room = space.saturating_sub(cost);
         shown.push(number);
-        if is_pdf {
-            gaps.add(number, &page);
-        } else {
+        gaps.add(number, page.gap);
+        notes.extend_from_slice(&page.notes);
+        if !is_pdf {
             let before = page.text[..offset].chars().count();
             position = format!(
                 "Characters {before} to {} of {}.",
                 before + cost,
                 before + rest.chars().count()
             );
-            notes.extend(page.note.map(str::to_owned));
         }
         if taken.len() < rest.len() {
             next = Some((number, offset + taken.len()));
@@ -98,13 +98,12 @@ pub(super) fn run(opened: &mut Opened, query: &Query, room: usize) -> Result<Ext
         offset = 0;
     }
     if is_all_lost && next.is_none() {
-        return Err(format!("Nothing on page {} could be read: {UNREADABLE}.", shown.brief()));
+        return Err(format!("Nothing on {} could be read: {UNREADABLE}.", shown.named()));
     }
     if let Some(pdf) = opened.pdf() {
-        position = format!("Page {} of {}.", shown.brief(), pdf.page_count());
-        notes = gaps.notes();
-        notes.extend(query.cursor.is_none().then(|| pdf.form_note()).flatten());
+        position = format!("Showing {} of {}.", shown.named(), pdf.page_count());
     }
+    notes.extend(gaps.notes());
     if is_json {
         text = format!(
             "[{}]",

@@ -79,8 +79,8 @@ impl Html {
         };
         Ok(Page {
             text: if format == Format::Raw { text } else { text.trim().to_owned() },
-            is_damaged: false,
-            note,
+            gap: None,
+            notes: note.into_iter().map(str::to_owned).collect(),
         })
     }
 

@@ -1,12 +1,15 @@
 //! The child process. It reads jobs on stdin, and keeps the last few documents open.
 
 mod extract;
+mod gaps;
 mod html;
 mod layout;
+mod memory;
 mod opened;
 mod pdf;
 mod search;
 
+pub(crate) use opened::{HTML_EXTENSIONS, TEXT_EXTENSIONS};
 pub(crate) use search::expression;
 
 use crate::job::{Action, Job, Message};
@@ -16,6 +19,7 @@ use serde_json::{Value, json};
 use std::io::{self, BufRead, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 /// Marks a process as a worker, and holds its memory limit in bytes.
 pub(crate) const MEMORY_VARIABLE: &str = "SLUICEGATE_DOCS_WORKER";
@@ -31,34 +35,11 @@ pub fn become_worker_if_asked() {
     else {
         return IS_READY.store(true, Relaxed);
     };
-    std::process::exit(i32::from(confine(memory).and_then(|()| serve()).is_err()));
+    std::process::exit(i32::from(memory::confine(memory).and_then(|()| serve()).is_err()));
 }
 
 pub(crate) fn is_ready() -> bool {
     IS_READY.load(Relaxed)
-}
-
-#[cfg(unix)]
-fn confine(memory: u64) -> io::Result<()> {
-    use rustix::process::{Resource, Rlimit, getppid, getrlimit, setrlimit};
-    for (resource, limit) in [(Resource::Data, memory), (Resource::Core, 0), (Resource::Fsize, 0)] {
-        let limit = Some(getrlimit(resource).maximum.map_or(limit, |maximum| maximum.min(limit)));
-        setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
-    }
-    // If the server is killed while a parse hangs, no one else is left to stop it.
-    let server = getppid();
-    std::thread::Builder::new().spawn(move || {
-        while getppid() == server {
-            std::thread::sleep(std::time::Duration::from_secs(2));
-        }
-        std::process::exit(1)
-    })?;
-    Ok(())
-}
-
-#[cfg(not(unix))]
-fn confine(_memory: u64) -> io::Result<()> {
-    Ok(())
 }
 
 fn say(message: &Message) -> io::Result<()> {
@@ -99,6 +80,9 @@ fn serve() -> io::Result<()> {
             open.insert(key, opened);
             outcome
         });
+        if memory::is_bloated(job.document.length) {
+            say(&Message::Bloated)?;
+        }
         say(&Message::Done(outcome))?;
     }
     Ok(())
@@ -123,7 +107,7 @@ fn perform(job: &Job, opened: &mut Opened) -> Result<Value, String> {
     })
 }
 
-/// Removes what would spoil a search or a terminal, and spells ligatures out.
+/// Removes what would spoil a search or a terminal, spells ligatures out, and joins accents to their letters.
 pub(crate) fn clean(text: &str) -> String {
     let mut cleaned = String::with_capacity(text.len());
     let mut characters = text.chars().peekable();
@@ -140,5 +124,5 @@ pub(crate) fn clean(text: &str) -> String {
             _ => cleaned.push(c),
         }
     }
-    cleaned
+    if is_nfc(&cleaned) { cleaned } else { cleaned.nfc().collect() }
 }

@@ -1,10 +1,10 @@
 //! A document of any kind, seen as pages of text. One that has no pages of its own has one.
 
+use super::gaps::{Gap, Gaps};
 use super::html::Html;
 use super::pdf::Pdf;
 use super::{begin_page, clean};
 use crate::job::{Format, Label};
-use crate::pages::Pages;
 use fhp_encoding::Encoding;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -14,13 +14,16 @@ use std::rc::Rc;
 /// How much extracted text is kept for one document.
 const TEXT_KEPT: usize = 48 << 20;
 /// Keys and settings are text too, and often lie beside documents.
-const TEXT_EXTENSIONS: &[&str] =
+pub(crate) const TEXT_EXTENSIONS: &[&str] =
     &["md", "markdown", "txt", "text", "rst", "adoc", "tex", "csv", "tsv"];
+pub(crate) const HTML_EXTENSIONS: &[&str] = &["html", "htm", "xhtml"];
 
 pub(super) struct Opened {
     pub(super) label: Label,
     kind: Kind,
     sha256: Option<String>,
+    /// The encoding that it was read in, if some of its bytes are not valid there.
+    misread_as: Option<&'static Encoding>,
     texts: HashMap<(Format, u32), Rc<Page>>,
     text_bytes: usize,
 }
@@ -34,37 +37,8 @@ enum Kind {
 #[derive(Default)]
 pub(super) struct Page {
     pub(super) text: String,
-    /// Whether some or all of its content could not be read.
-    pub(super) is_damaged: bool,
-    pub(super) note: Option<&'static str>,
-}
-
-/// The pages whose text is not all there.
-#[derive(Default)]
-pub(super) struct Gaps {
-    pub(super) textless: Pages,
-    pub(super) damaged: Pages,
-}
-
-impl Gaps {
-    pub(super) fn add(&mut self, number: u32, page: &Page) {
-        if page.is_damaged {
-            self.damaged.push(number);
-        } else if page.text.is_empty() {
-            self.textless.push(number);
-        }
-    }
-
-    pub(super) fn notes(&self) -> Vec<String> {
-        let notes = [
-            ("No text (scanned or blank)", &self.textless),
-            ("Could not be read in full", &self.damaged),
-        ];
-        let present = notes.into_iter().filter(|(_, pages)| !pages.is_empty());
-        present
-            .map(|(what, pages)| format!("{what}: page {}. Use render to see it.", pages.brief()))
-            .collect()
-    }
+    pub(super) gap: Option<Gap>,
+    pub(super) notes: Vec<String>,
 }
 
 impl Opened {
@@ -82,16 +56,17 @@ impl Opened {
         let magic = start.windows(5).position(|window| window == b"%PDF-");
         let is_named_text = TEXT_EXTENSIONS.contains(&&*extension);
         let is_named_html = content_type.contains("html")
-            || (label.url.is_none() && matches!(&*extension, "html" | "htm" | "xhtml"));
-        let (kind, sha256) = if magic.is_some_and(|at| at == 0 || !(is_named_text || is_named_html))
+            || (label.url.is_none() && HTML_EXTENSIONS.contains(&&*extension));
+        let (kind, sha256, misread_as) = if magic
+            .is_some_and(|at| at == 0 || !(is_named_text || is_named_html))
         {
-            (Kind::Pdf(Box::new(Pdf::open(bytes, password)?)), None)
+            (Kind::Pdf(Box::new(Pdf::open(bytes, password)?)), None, None)
         } else {
             let declared =
                 content_type.split_once("charset=").and_then(|(_, rest)| rest.split(';').next());
             let declared = declared
                 .and_then(|name| Encoding::for_label(name.trim_matches(['"', ' ']).as_bytes()));
-            let (text, ..) =
+            let (text, encoding, has_errors) =
                 declared.unwrap_or_else(|| fhp_encoding::detect(&bytes)).decode(&bytes);
             let opening: String =
                 text.trim_start().chars().take(1024).flat_map(char::to_lowercase).collect();
@@ -100,8 +75,13 @@ impl Opened {
                     && (opening.starts_with("<!doctype html") || opening.starts_with("<html")));
             let is_binary = opening.contains('\0')
                 || opening.chars().filter(|c| c.is_control() && !c.is_whitespace()).count() > 32;
-            if is_binary || (!is_html && (extension == "pdf" || content_type.contains("pdf"))) {
-                return Err("That is not a document: it is not a PDF, a web page or text.".into());
+            if is_binary {
+                return Err("That is not a document: it holds binary data, and is not a PDF. If it is text, save it as UTF-8.".into());
+            }
+            if !is_html && (extension == "pdf" || content_type.contains("pdf")) {
+                return Err(
+                    "That is not a PDF, although it is named as one. Get a new copy.".into()
+                );
             }
             if !is_html && label.url.is_none() && !is_named_text {
                 return Err(format!(
@@ -114,9 +94,9 @@ impl Opened {
             } else {
                 Kind::Text(clean(&text))
             };
-            (kind, Some(hex_digest(&bytes)))
+            (kind, Some(hex_digest(&bytes)), has_errors.then_some(encoding))
         };
-        Ok(Self { label, kind, sha256, texts: HashMap::new(), text_bytes: 0 })
+        Ok(Self { label, kind, sha256, misread_as, texts: HashMap::new(), text_bytes: 0 })
     }
 
     pub(super) fn pdf(&mut self) -> Option<&mut Pdf> {
@@ -144,7 +124,7 @@ impl Opened {
         if let Some(page) = self.texts.get(&(format, number)) {
             return Ok(page.clone());
         }
-        let page = Rc::new(match &mut self.kind {
+        let mut page = match &mut self.kind {
             Kind::Pdf(_) if format == Format::Raw => {
                 return Err("The raw format is for web pages and text, not PDFs.".into());
             }
@@ -157,7 +137,14 @@ impl Opened {
             }
             Kind::Html(html) => html.convert(format)?,
             Kind::Text(text) => Page { text: text.clone(), ..Page::default() },
-        });
+        };
+        page.notes.extend(self.misread_as.map(|encoding| {
+            format!("Some of it is not valid {}, and shows as \u{fffd}. Save it as UTF-8 to read those characters.", encoding.name())
+        }));
+        if page.text.trim().is_empty() && self.pdf().is_none() {
+            page.notes.push("The document holds no text.".into());
+        }
+        let page = Rc::new(page);
         if self.text_bytes > TEXT_KEPT {
             (self.texts, self.text_bytes) = Default::default();
         }
@@ -179,7 +166,7 @@ impl Opened {
         if self.pdf().is_some() {
             let mut gaps = Gaps::default();
             for number in 1..=self.page_count() {
-                gaps.add(number, &*self.page(number, Format::Text)?);
+                gaps.add(number, self.page(number, Format::Text)?.gap);
             }
             facts["pagesWithoutText"] = gaps.textless.iter().collect();
             facts["pagesNotReadInFull"] = gaps.damaged.iter().collect();

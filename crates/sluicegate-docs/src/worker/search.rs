@@ -1,6 +1,7 @@
 //! Finds the hits in one document.
 
-use super::opened::{Gaps, Opened};
+use super::gaps::Gaps;
+use super::opened::Opened;
 use crate::job::{Format, Hits, Searched};
 use crate::pages::Pages;
 use regex::{Match, Regex, RegexBuilder};
@@ -29,12 +30,11 @@ pub(super) fn run(
     let expressions =
         patterns.iter().map(|pattern| expression(pattern)).collect::<Result<Vec<_>, _>>()?;
     let mut found: Vec<(Hits, usize)> = expressions.iter().map(|_| Default::default()).collect();
-    let (is_pdf, mut gaps) = (opened.pdf().is_some(), Gaps::default());
+    let (is_pdf, mut gaps, mut notes) = (opened.pdf().is_some(), Gaps::default(), Vec::new());
     for number in Pages::parse(pages, opened.page_count())?.iter() {
         let page = opened.page(number, Format::Text)?;
-        if is_pdf {
-            gaps.add(number, &page);
-        }
+        gaps.add(number, page.gap);
+        notes.extend_from_slice(&page.notes);
         for (expression, (hits, used)) in expressions.iter().zip(&mut found) {
             let (mut line, mut counted_to) = (1, 0);
             for hit in expression.find_iter(&page.text).filter(|hit| !hit.is_empty()) {
@@ -52,14 +52,8 @@ pub(super) fn run(
             }
         }
     }
-    Ok(Searched {
-        hits: found.into_iter().map(|(hits, _)| hits).collect(),
-        notes: gaps
-            .notes()
-            .into_iter()
-            .chain(opened.pdf().and_then(|pdf| pdf.form_note()))
-            .collect(),
-    })
+    notes.extend(gaps.notes());
+    Ok(Searched { hits: found.into_iter().map(|(hits, _)| hits).collect(), notes })
 }
 
 fn in_context(text: &str, hit: Match<'_>) -> String {
