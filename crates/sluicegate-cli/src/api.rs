@@ -29,9 +29,6 @@ pub(crate) struct Options {
     /// One tool for each operation, or four that search them [default: search past 40]
     #[arg(long, env = "SLUICEGATE_TOOLS", value_name = "MODE", value_parser = ["each", "search"])]
     tools: Option<String>,
-    /// The most characters in one result
-    #[arg(long, env = "SLUICEGATE_BUDGET", value_name = "N", default_value_t = 40_000)]
-    budget: usize,
     #[command(flatten)]
     credentials: Credentials,
     #[command(flatten)]
@@ -103,9 +100,7 @@ struct Filters {
 
 impl Options {
     pub(crate) async fn run(self) -> Result {
-        let description = if self.description.starts_with("http://")
-            || self.description.starts_with("https://")
-        {
+        let description = if crate::is_web_url(&self.description) {
             let client =
                 self.serving.flags.egress().settings()?.allow_origin(&self.description).build()?;
             Description::fetch(&client, &self.description).await?
@@ -125,7 +120,7 @@ impl Options {
             .filters
             .apply(Api::new(description, &origin))
             .writable(self.serving.flags.writable)
-            .budget(self.budget);
+            .budget(self.serving.budget);
         if let Some(mode) = &self.tools {
             api = api.mode(if mode == "each" { Mode::Each } else { Mode::Search });
         }

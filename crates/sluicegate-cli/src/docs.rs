@@ -22,9 +22,6 @@ pub(crate) struct Options {
     /// Refuse URLs
     #[arg(long, env = "SLUICEGATE_NO_FETCH", value_parser = Switch::new())]
     no_fetch: bool,
-    /// The most characters in one result
-    #[arg(long, env = "SLUICEGATE_BUDGET", value_name = "N", default_value_t = 40_000)]
-    budget: usize,
     #[command(flatten)]
     parser: ParserLimits,
     #[command(flatten)]
@@ -58,14 +55,16 @@ impl ParserLimits {
 impl Options {
     pub(crate) async fn run(self) -> Result {
         if self.root.is_empty() && self.no_fetch {
-            return Err(Error::new("with --no-fetch and no --root there is nothing to read"));
+            return Err(Error::new(
+                "with --no-fetch there is nothing to read; name a folder with --root",
+            ));
         }
         let reader = self
             .root
             .iter()
             .fold(self.parser.docs(), Docs::root)
             .fetch(!self.no_fetch)
-            .budget(self.budget)
+            .budget(self.serving.budget)
             .build()?;
         for root in self.root.iter().filter(|_| self.serving.flags.doctor) {
             terminal::print(&format!("ok   root: {} can be opened", root.display()));
@@ -112,31 +111,9 @@ impl ExtractOptions {
         loop {
             let part = reader.extract(&path, query.clone(), &client, &|_, _| {}).await?;
             part.notes.iter().for_each(|note| terminal::note(note));
-            // The parts join into one text, or into one JSON array.
             let (is_first, is_last) = (query.cursor.is_none(), part.cursor.is_none());
-            let text = match part
-                .text
-                .strip_prefix('[')
-                .and_then(|rest| rest.strip_suffix(']'))
-                .filter(|_| query.format == Some(Format::Json))
-            {
-                Some(blocks) => [
-                    if is_first {
-                        "["
-                    } else if blocks.is_empty() {
-                        ""
-                    } else {
-                        ",\n"
-                    },
-                    blocks,
-                    if is_last { "]" } else { "" },
-                ]
-                .concat(),
-                None if !is_first && part.text.starts_with("--- page") => {
-                    format!("\n{}", part.text)
-                }
-                None => part.text,
-            };
+            let is_json = query.format == Some(Format::Json);
+            let text = joinable(&part.text, is_json, is_first, is_last);
             let is_heard =
                 if is_last { terminal::print(&text) } else { terminal::print_part(&text) };
             if is_last || !is_heard {
@@ -145,4 +122,16 @@ impl ExtractOptions {
             query.cursor = part.cursor;
         }
     }
+}
+
+/// One part, as it must be printed for all of them to make one text, or one JSON array.
+fn joinable(part: &str, is_json: bool, is_first: bool, is_last: bool) -> String {
+    let blocks = part.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|_| is_json);
+    let opening = match blocks {
+        Some(_) if is_first => "[",
+        Some(blocks) if !blocks.is_empty() => ",\n",
+        None if !is_first && part.starts_with("--- page") => "\n",
+        _ => "",
+    };
+    [opening, blocks.unwrap_or(part), if blocks.is_some() && is_last { "]" } else { "" }].concat()
 }

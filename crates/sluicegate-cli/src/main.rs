@@ -73,3 +73,9 @@ async fn run(command: Command) -> Result<ExitCode> {
     }
     Ok(ExitCode::SUCCESS)
 }
+
+/// Whether a word on the command line is meant as a URL, rather than as a file or an argument.
+fn is_web_url(word: &str) -> bool {
+    word.split_once("://")
+        .is_some_and(|(scheme, _)| matches!(&*scheme.to_ascii_lowercase(), "http" | "https"))
+}

@@ -6,6 +6,15 @@ use sluicegate_telemetry::TelemetryArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Serving {
+    /// The most characters in one result, 2000 or more
+    #[arg(
+        long,
+        env = "SLUICEGATE_BUDGET",
+        value_name = "N",
+        default_value_t = 40_000,
+        help_heading = "Serving"
+    )]
+    pub(crate) budget: usize,
     #[command(flatten)]
     pub(crate) flags: ServeArgs,
     #[command(flatten)]

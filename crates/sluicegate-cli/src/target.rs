@@ -28,7 +28,7 @@ pub(crate) struct Target {
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
     /// How long to wait for each message
-    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
     /// The command that starts a stdio server, instead of a URL
     #[arg(last = true)]
@@ -56,7 +56,7 @@ impl Target {
 
     pub(crate) fn client(&self, url: Option<&str>) -> Result<ClientBuilder, Failure> {
         let client = match (url, &self.command[..]) {
-            (Some(url), []) if url.starts_with("http://") || url.starts_with("https://") => {
+            (Some(url), []) if crate::is_web_url(url) => {
                 let ca = self.ca_file.as_ref().map(|path| {
                     std::fs::read(path).explain(format!("cannot read {}", path.display()))
                 });
