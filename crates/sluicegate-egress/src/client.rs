@@ -168,7 +168,12 @@ fn read_roots(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
     let usable =
         |root: &CertificateDer<'_>| rustls::RootCertStore::empty().add(root.clone()).is_ok();
     let roots = roots.ok().filter(|roots| !roots.is_empty() && roots.iter().all(usable));
-    roots.ok_or_else(|| Error::Setting("the CA file does not hold certificates in PEM form".into()))
+    roots.ok_or_else(|| {
+        Error::Setting(
+            "the CA file does not hold certificates in PEM form, as UTF-8 text with no indent"
+                .into(),
+        )
+    })
 }
 
 fn read_proxy(url: &str) -> Result<Proxy, Error> {

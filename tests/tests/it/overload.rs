@@ -142,3 +142,15 @@ fn a_limit_that_cannot_work_stops_the_start() {
     let endless = plain().limits(|limits| limits.session_idle = Duration::MAX);
     assert_has(&start_up_error(endless), "session_idle may be");
 }
+
+#[tokio::test]
+async fn a_header_that_is_only_passed_on_does_not_make_a_new_caller() {
+    let origin = Origin::new("api", "https://api.invalid").unwrap().pass("x-request-id");
+    let server = endpoint(plain().upstream(origin).limits(|limits| limits.calls_per_minute = 1));
+    let echo = async |id| {
+        let sender = bearing(&server, "ann").header("x-request-id", id);
+        post(&sender, call(1, "echo", json!({ "text": "" }))).await.0
+    };
+    // A minute may end on the way, which allows one more.
+    assert!([echo("1").await, echo("2").await, echo("3").await].contains(&429));
+}

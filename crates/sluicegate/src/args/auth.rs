@@ -139,10 +139,8 @@ impl AuthArgs {
         for (wider, narrower) in &self.scope_includes {
             server = server.scope_includes(wider, narrower);
         }
-        // Some issuers want a scope requested by another name than the one that their tokens hold.
-        let asked =
-            if self.sign_in_scope.is_empty() { &self.require_scope } else { &self.sign_in_scope };
-        server = asked.iter().fold(server, |server, scope| server.sign_in_scope(scope));
+        server =
+            self.sign_in_scope.iter().fold(server, |server, scope| server.sign_in_scope(scope));
         if [&self.stdio_scope, &self.stdio_role, &self.stdio_permission]
             .iter()
             .any(|held| !held.is_empty())

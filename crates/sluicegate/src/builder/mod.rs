@@ -6,8 +6,8 @@ mod serve;
 pub use serve::Bound;
 
 use crate::auth::{Baseline, Identity};
-use crate::call::{AllowList, State};
-use crate::error::{Error, Result};
+use crate::call::{AllowList, State, header_name};
+use crate::error::Result;
 use crate::handler::IntoItem;
 use crate::limits::Limits;
 use crate::server::{self, Core, Group, Handle, Invocation, Next, Observer};
@@ -215,22 +215,15 @@ impl Server {
     }
 
     pub(crate) fn build(mut self) -> Result<(Arc<Core>, crate::http::Settings)> {
-        let name = |name: &String| {
-            name.parse().map_err(|_| Error::new(format!("{name:?} is not a valid header name")))
-        };
-        let allowed = self.forwarded.iter().map(name).collect::<Result<Vec<_>>>()?;
+        let credentials = self.forwarded.iter().map(header_name).collect::<Result<_>>()?;
+        self.core.shared.insert(AllowList { credentials, passed: Vec::new() });
         #[cfg(feature = "upstream")]
-        let allowed = {
-            let mut allowed = allowed;
-            self.core.shared.insert(self.outbound.connect(&mut allowed)?);
-            allowed
-        };
+        self.outbound.connect(&mut self.core.shared)?;
         if self.http.sign_in_scopes.is_empty()
             && let Some(baseline) = self.core.shared.get::<Baseline>()
         {
             self.http.sign_in_scopes.clone_from(&baseline.all.scopes);
         }
-        self.core.shared.insert(AllowList(allowed.into()));
         Ok((Core::new(self.core)?, self.http))
     }
 }

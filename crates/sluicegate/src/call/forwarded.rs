@@ -7,11 +7,25 @@ use crate::rejection::Rejection;
 use crate::secret::Secret;
 use http::{HeaderName, HeaderValue};
 use std::fmt;
-use std::sync::Arc;
 
 /// The headers that are on the server's allow-list.
 #[derive(Clone, Default)]
-pub(crate) struct AllowList(pub(crate) Arc<[HeaderName]>);
+pub(crate) struct AllowList {
+    pub(crate) credentials: Vec<HeaderName>,
+    /// Headers such as a request id, which go upstream and say nothing of who is calling.
+    pub(crate) passed: Vec<HeaderName>,
+}
+
+impl AllowList {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &HeaderName> {
+        self.credentials.iter().chain(&self.passed)
+    }
+}
+
+pub(crate) fn header_name(name: impl AsRef<str>) -> Result<HeaderName> {
+    let name = name.as_ref();
+    name.parse().map_err(|_| Error::new(format!("{name:?} is not a valid header name")))
+}
 
 /// The caller's allow-listed headers, for a tool with a client of its own, such as IMAP or SQL.
 ///
@@ -25,7 +39,7 @@ impl Forwarded {
     pub fn get(&self, header: &str) -> Option<Secret> {
         let call = &self.0.0;
         let allowed = call.shared.get::<AllowList>()?;
-        let name = allowed.0.iter().find(|name| name.as_str().eq_ignore_ascii_case(header))?;
+        let name = allowed.all().find(|name| name.as_str().eq_ignore_ascii_case(header))?;
         Some(std::str::from_utf8(call.caller.header(name)?.as_bytes()).ok()?.into())
     }
 
@@ -42,7 +56,7 @@ impl FromContext for Forwarded {
 
     fn prepare(setup: &mut super::Setup<'_>) -> Result {
         match setup.shared.get::<AllowList>() {
-            Some(allowed) if !allowed.0.is_empty() => Ok(()),
+            Some(allowed) if allowed.all().next().is_some() => Ok(()),
             _ => Err(Error::new("it takes Forwarded, so name a header with Server::forward")),
         }
     }
@@ -62,7 +76,7 @@ impl Caller {
     /// The caller on stdio, for whom the environment stands in for headers.
     pub(crate) fn from_environment(allowed: &AllowList) -> Result<Self> {
         let (mut parts, ()) = http::Request::new(()).into_parts();
-        for name in allowed.0.iter() {
+        for name in allowed.all() {
             let variable = variable(name.as_str());
             let Ok(value) = Secret::from_env(&variable) else { continue };
             let invalid =

@@ -14,10 +14,10 @@ impl Hyper {
         let chain = chain
             .ok()
             .filter(|chain| !chain.is_empty())
-            .explain("the TLS certificate is not in PEM form")?;
-        let key = PrivateKeyDer::from_pem_slice(key)
-            .ok()
-            .explain("the TLS key is not an unencrypted key in PEM form")?;
+            .explain("the TLS certificate is not in PEM form, as UTF-8 text with no indent")?;
+        let key = PrivateKeyDer::from_pem_slice(key).ok().explain(
+            "the TLS key is not an unencrypted key in PEM form, as UTF-8 text with no indent",
+        )?;
         let mut config = rustls::ServerConfig::builder_with_provider(Arc::new(
             rustls::crypto::aws_lc_rs::default_provider(),
         ))

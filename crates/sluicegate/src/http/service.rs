@@ -68,7 +68,9 @@ impl HttpService {
         {
             return Err(Error::new(format!("{scope:?} is not one OAuth scope")));
         }
-        if settings.verifier.is_some() && core.allow_list.0.contains(&header::AUTHORIZATION) {
+        if settings.verifier.is_some()
+            && core.allow_list.all().any(|name| name == header::AUTHORIZATION)
+        {
             return Err(Error::new(
                 "this server verifies Authorization, so it may not forward it: a token issued for one server must not \
                  reach another. Use token exchange, or forward another header",

@@ -150,7 +150,7 @@ impl Core {
         if let Some(identity) = caller.identity() {
             return Some(identity.fingerprint());
         }
-        let names = self.allow_list.0.iter().chain([&http::header::AUTHORIZATION]);
+        let names = self.allow_list.credentials.iter().chain([&http::header::AUTHORIZATION]);
         let sent = names.filter_map(|name| {
             Some([name.as_str().as_bytes(), b":", caller.header(name)?.as_bytes(), b"\n"].concat())
         });

@@ -4,7 +4,7 @@ use super::origin::Origin;
 use super::request::{Request, encode};
 use crate::call::{Context, FromContext, Setup};
 use crate::error::{Error, Result};
-use http::{Extensions, HeaderName, Method};
+use http::{Extensions, Method};
 use sluicegate_egress::{Client, ClientBuilder};
 use std::any::{TypeId, type_name};
 use std::fmt;
@@ -31,20 +31,21 @@ pub(super) struct Link {
 }
 
 impl Wanted {
-    /// Makes the clients, and adds the headers that origins read to `allowed`.
-    pub(crate) fn connect(self, allowed: &mut Vec<HeaderName>) -> Result<Upstreams> {
+    /// Shares the clients, and adds the headers that origins read to the allow-list.
+    pub(crate) fn connect(self, shared: &mut Extensions) -> Result {
         let mut links: Vec<(TypeId, Arc<Link>)> = Vec::new();
         for (tag, origin) in self.origins {
             let in_origin = |error| Error::new(format!("the upstream {:?}: {error}", origin.name));
             if links.iter().any(|(_, link)| link.origin.name == origin.name) {
                 return Err(in_origin(Error::new("another upstream has the same name")));
             }
-            allowed.extend(origin.check().map_err(in_origin)?);
+            origin.check(shared.get_or_insert_default()).map_err(in_origin)?;
             let client = self.egress.clone().allow_origin(origin.base.as_str()).build();
             let client = client.map_err(|error| in_origin(error.into()))?;
             links.push((tag, Arc::new(Link { origin, client })));
         }
-        Ok(Upstreams { egress: self.egress.build()?, links })
+        shared.insert(Upstreams { egress: self.egress.build()?, links });
+        Ok(())
     }
 }
 

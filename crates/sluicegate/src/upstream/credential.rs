@@ -1,6 +1,6 @@
 //! Where an upstream's credential comes from, and where in a request it goes.
 
-use crate::call::Context;
+use crate::call::{Context, header_name};
 use crate::error::{Error, Result};
 use crate::secret::Secret;
 use async_trait::async_trait;
@@ -80,10 +80,6 @@ impl Place {
         headers.insert(name, value);
         Ok(request)
     }
-}
-
-pub(super) fn header_name(name: &str) -> Result<HeaderName> {
-    name.parse().map_err(|_| Error::new(format!("{name:?} is not a valid header name")))
 }
 
 /// A credential that the server holds or obtains, as opposed to one that it forwards.

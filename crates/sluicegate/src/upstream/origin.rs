@@ -1,6 +1,7 @@
 //! The declaration of an upstream.
 
-use super::credential::{Credential, Place, header_name};
+use super::credential::{Credential, Place};
+use crate::call::{AllowList, header_name};
 use crate::error::{Error, Result};
 use http::{HeaderMap, HeaderName, StatusCode};
 use sluicegate_egress::{AddressClass, Url};
@@ -139,8 +140,8 @@ impl Origin {
         credentials.cloned().chain(self.passes.iter().cloned().map(Place::Header))
     }
 
-    /// Checks the declaration, and returns the caller's headers that it reads.
-    pub(super) fn check(&self) -> Result<Vec<HeaderName>> {
+    /// Checks the declaration, and allows the caller's headers that it reads.
+    pub(super) fn check(&self, allowed: &mut AllowList) -> Result {
         if self.base.scheme() == "http"
             && !AddressClass::is_this_machine(&self.base)
             && !self.allows_plain_http
@@ -163,12 +164,13 @@ impl Origin {
             }
             filled.push(header);
         }
-        self.forwards
-            .iter()
-            .map(|(name, _)| name)
-            .chain(&self.passes)
-            .map(|name| header_name(name))
-            .collect()
+        for (name, _) in &self.forwards {
+            allowed.credentials.push(header_name(name)?);
+        }
+        for name in &self.passes {
+            allowed.passed.push(header_name(name)?);
+        }
+        Ok(())
     }
 }
 

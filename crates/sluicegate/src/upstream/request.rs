@@ -1,10 +1,10 @@
 //! Builds a request to an upstream, and sends it with the right credentials.
 
 use super::client::Link;
-use super::credential::{Place, header_name};
+use super::credential::{Place};
 use super::reply::Reply;
 use super::verdict::{self, Whose};
-use crate::call::Context;
+use crate::call::{Context, header_name};
 use crate::error::{Error, Result};
 use crate::secret::Secret;
 use bytes::Bytes;
