@@ -77,21 +77,12 @@ impl Tree {
         self.run(&self.root, &format!("env SOAK_SECONDS={soak_seconds} {test}"))
     }
 
-    /// The plain server is built by itself, so that it has only the features that it asks for.
-    fn bench(&self, filter: &str) -> Result {
-        let build = "cargo build --release --target-dir target";
-        self.run(
-            &self.root,
-            &format!("{build} --workspace --bins --exclude sluicegate-bench-server"),
-        )?;
-        self.run(&self.root, &format!("{build} --package sluicegate-bench-server"))?;
-        self.run(&self.root, &format!("{build} --locked --manifest-path bench/peers/Cargo.toml"))?;
-        self.run(
-            &self.root,
-            &format!(
-                "prlimit --nofile=20000 taskset -c 1 target/release/sluicegate-bench {filter}"
-            ),
-        )
+    /// The load builds the servers that the words need.
+    fn bench(&self, words: &str) -> Result {
+        let build = "cargo build --release --target-dir target --package sluicegate-bench";
+        self.run(&self.root, build)?;
+        let load = format!("prlimit --nofile=20000 target/release/sluicegate-bench {words}");
+        self.run(&self.root, &load)
     }
 
     fn run(&self, folder: &Path, line: &str) -> Result {

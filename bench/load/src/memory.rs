@@ -1,33 +1,31 @@
 //! Resident memory at rest, with many sessions and streams, and under overload.
 
-use crate::client::{Call, Connection, messages};
+use crate::Result;
+use crate::client::{Call, Connection, STATELESS, messages};
+use crate::load::{Load, Script};
+use crate::rig::Rig;
 use crate::server::Server;
-use crate::speed::{HTTP, WIDE, Workload};
-use crate::upstream::Upstream;
-use crate::{Result, median};
+use crate::workloads::{self, PLAIN, WIDE};
 use futures_util::future::try_join_all;
 use serde_json::json;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const MANY: usize = 10_000;
 const CALL_LIMIT: usize = 500;
+pub(crate) const SERVERS: [&str; 4] = [PLAIN[0], PLAIN[1], PLAIN[2], WIDE];
 
-pub(crate) async fn report(upstream: &Upstream) -> Result {
-    println!("\n| server | first reply, ms | peak under small calls, MiB |\n|---|--:|--:|");
-    for line in HTTP {
-        let mut starts = Vec::new();
-        for _ in 0..21 {
-            let (start, server) = (Instant::now(), Server::start(line, upstream).await?);
-            Connection::open(server.port).await?.send(&Call::tool("echo", "a")?, Some(1)).await?;
-            starts.push(start.elapsed().as_secs_f64() * 1e3);
-        }
-        let mut server = Server::start(line, upstream).await?;
-        Workload::small("memory").run(&mut server, Duration::from_secs(1)).await?;
+pub(crate) async fn report(rig: &Rig) -> Result {
+    println!("\n| Server | Peak under small calls, MiB |\n|---|--:|");
+    let small_calls = workloads::small("memory");
+    let script = Script::new(&small_calls, &rig.upstream)?;
+    for line in PLAIN {
+        let mut load = Load::open(Server::start(line, rig).await?, &script).await?;
+        load.run(Duration::from_secs(1)).await?;
         let name = line.split(' ').next().unwrap_or_default();
-        println!("| {name} | {:.1} | {:.1} |", median(starts), server.kib("VmHWM")? / 1024.0);
+        println!("| {name} | {:.1} |", load.server.kib("VmHWM")? / 1024.0);
     }
 
-    let server = Server::start(&format!("{WIDE} --sessions"), upstream).await?;
+    let server = Server::start(&format!("{WIDE} --sessions"), rig).await?;
     let (mut connection, before) = (Connection::open(server.port).await?, server.kib("VmRSS")?);
     for _ in 0..MANY {
         connection.initialize().await?;
@@ -36,15 +34,15 @@ pub(crate) async fn report(upstream: &Upstream) -> Result {
         "\n- {MANY} idle sessions: {:.1} KiB each",
         (server.kib("VmRSS")? - before) / MANY as f64
     );
-    streams(&Server::start(WIDE, upstream).await?).await?;
-    overload(&Server::start(&format!("{WIDE} --max-calls {CALL_LIMIT}"), upstream).await?).await
+    streams(&Server::start(WIDE, rig).await?).await?;
+    overload(&Server::start(&format!("{WIDE} --max-calls {CALL_LIMIT}"), rig).await?).await
 }
 
 async fn streams(server: &Server) -> Result {
     let listen = Call::new(
         "subscriptions/listen",
         json!({ "notifications": { "toolsListChanged": true } }),
-        false,
+        STATELESS,
     )?;
     let (before, mut open) = (server.kib("VmRSS")?, Vec::new());
     for _ in 0..MANY {
@@ -63,7 +61,8 @@ async fn streams(server: &Server) -> Result {
 }
 
 async fn overload(server: &Server) -> Result {
-    let (slow, mut connections) = (Call::tool("slow", "done")?, Vec::new());
+    let params = json!({ "name": "slow", "arguments": { "text": "done" } });
+    let (slow, mut connections) = (Call::new("tools/call", params, STATELESS)?, Vec::new());
     for _ in 0..10 * CALL_LIMIT {
         connections.push(Connection::open(server.port).await?);
     }

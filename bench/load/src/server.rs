@@ -1,54 +1,73 @@
-//! A server under test, alone on the first core, and what the kernel says it has used.
+//! A server under test, and what the kernel says it has used.
 
 use crate::Result;
-use crate::upstream::Upstream;
+use crate::rig::{Rig, await_listener, free_port};
 use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
 use tokio::process::{Child, Command};
 
+/// The load has the other.
+pub(crate) const FIRST_CORE: &str = "0";
+pub(crate) const BOTH_CORES: &str = "0,1";
+/// A server that shares a store and asks questions will not start without one.
+const SEALING_KEY: &str = "a-sealing-key-for-the-benchmark-and-nothing-else";
+
 pub(crate) struct Server {
     pub(crate) child: Child,
     pub(crate) port: u16,
-    folder: String,
+    id: u32,
 }
 
 impl Server {
-    /// `line` names a program beside this one. `PORT`, `UPSTREAM` and `DESCRIPTION` in it are filled in.
-    pub(crate) async fn start(line: &str, upstream: &Upstream) -> Result<Self> {
-        let port = std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
-        let filled = line.replace("PORT", &port.to_string()).replace("UPSTREAM", &upstream.url);
-        let (program, arguments) = filled.split_once(' ').ok_or("no arguments")?;
-        let mut command = Command::new("taskset");
-        command.args(["-c", "0"]).arg(std::env::current_exe()?.with_file_name(program));
-        let description = upstream.description.to_string_lossy();
-        command
-            .args(arguments.split(' ').map(|word| word.replace("DESCRIPTION", &description)))
-            .env("BENCH_UPSTREAM", &upstream.url)
-            .kill_on_drop(true);
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-        while line.contains("PORT") && std::net::TcpStream::connect(("127.0.0.1", port)).is_err() {
-            if let Some(status) = child.try_wait()? {
-                return Err(format!("`{filled}` ended: {status}").into());
-            }
-            std::thread::sleep(Duration::from_micros(100));
-        }
-        Ok(Self { folder: format!("/proc/{}", child.id().ok_or("it ended")?), child, port })
+    pub(crate) async fn start(line: &str, rig: &Rig) -> Result<Self> {
+        Self::start_on(FIRST_CORE, line, rig).await
     }
 
-    /// User and system time of all threads.
+    /// The arguments `PORT`, `UPSTREAM`, `DESCRIPTION` and `REDIS` in `line` are filled in.
+    pub(crate) async fn start_on(cores: &str, line: &str, rig: &Rig) -> Result<Self> {
+        let (port, upstream) = (free_port()?, &rig.upstream);
+        let (program, arguments) = line.split_once(' ').ok_or("no arguments")?;
+        let mut command = Command::new("taskset");
+        command.args(["-c", cores]).arg(rig.binaries.join(program));
+        for argument in arguments.split(' ') {
+            match argument {
+                "PORT" => command.arg(port.to_string()),
+                "UPSTREAM" => command.arg(&upstream.url),
+                "DESCRIPTION" => command.arg(&upstream.description),
+                "REDIS" => command.arg(&rig.redis.as_ref().ok_or("no Redis")?.url).env("SLUICEGATE_SEALING_KEYS", SEALING_KEY),
+                _ => command.arg(argument),
+            };
+        }
+        command.env("BENCH_UPSTREAM", &upstream.url).env("BENCH_JWK", &upstream.public_key);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.kill_on_drop(true).spawn()?;
+        if arguments.contains("PORT") {
+            await_listener(&mut child, port)?;
+        }
+        Ok(Self { id: child.id().ok_or("it ended")?, child, port })
+    }
+
+    /// Waits until it has gone, so that its end does not slow the next server's start.
+    pub(crate) async fn stop(mut self) -> Result {
+        Ok(self.child.kill().await?)
+    }
+
+    /// User and system time of all threads, including those that have ended.
+    #[cfg(target_os = "linux")]
     pub(crate) fn cpu(&self) -> Result<Duration> {
-        let threads = fs::read_dir(format!("{}/task", self.folder))?.map(|thread| -> Result<_> {
-            let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
-            Ok(Duration::from_nanos(statistics.split(' ').next().unwrap_or_default().parse()?))
-        });
-        threads.sum()
+        let process = nix::unistd::Pid::from_raw(self.id.try_into()?);
+        Ok(nix::time::clock_getcpuclockid(process)?.now()?.into())
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn cpu(&self) -> Result<Duration> {
+        Err("measuring needs Linux".into())
     }
 
     /// `VmRSS` or `VmHWM`.
     pub(crate) fn kib(&self, field: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("{}/status", self.folder))?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id))?;
         let value =
             status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1));
         Ok(value.ok_or("no such field")?.parse()?)

@@ -1,10 +1,14 @@
 //! The benchmark's second server, with the features that the plain one leaves out.
 
+mod items;
+mod mounted;
+
 use clap::{Parser, ValueEnum};
 use sluicegate::ServeArgs;
 use sluicegate::engine::{Axum, Hyper};
 use sluicegate::prelude::*;
-use std::time::Duration;
+use sluicegate_redis::StoreArgs;
+use sluicegate_rmcp::Mount;
 
 #[derive(Parser)]
 struct Options {
@@ -12,8 +16,16 @@ struct Options {
     engine: Engine,
     #[arg(long, env = "BENCH_UPSTREAM")]
     upstream: String,
+    /// Serve only this many search tools
+    #[arg(long)]
+    tools: Option<usize>,
+    /// Serve only a mounted rmcp handler
+    #[arg(long, conflicts_with = "tools")]
+    mounted: bool,
     #[command(flatten)]
     serve: ServeArgs,
+    #[command(flatten)]
+    store: StoreArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -23,39 +35,19 @@ enum Engine {
     Actix,
 }
 
-/// Echo text
-#[tool]
-async fn echo(text: String) -> String {
-    text
-}
-
-/// Reports progress ten times
-#[tool]
-async fn progress(text: String, context: Context) -> String {
-    (1..=10).for_each(|step| context.progress(step, 10));
-    text
-}
-
-/// Asks the upstream, as the caller
-#[tool]
-async fn forward(text: String, upstream: Upstream) -> Result<String> {
-    upstream.get(["echo", &text]).send().await?.text().await
-}
-
-/// Sleeps
-#[tool]
-async fn slow(text: String) -> String {
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    text
-}
-
 #[tokio::main]
 async fn main() -> Result {
-    let Options { engine, upstream, serve } = Options::parse();
-    let server =
-        Server::new("bench").upstream(Origin::new("upstream", &upstream)?.forward("x-key"));
-    let server = server.tool(echo).tool(progress).tool(forward).tool(slow);
-    let bound = serve.apply(server)?.bind(serve.http.as_deref().explain("give --http")?)?;
+    let Options { engine, upstream, tools, mounted, serve, store } = Options::parse();
+    let server = Server::new("bench");
+    let server = match tools {
+        Some(count) => server.merge(items::searches(count)),
+        None if mounted => server.merge(Mount::new(|| mounted::Echo).group().await?),
+        None => server
+            .upstream(Origin::new("upstream", &upstream)?.forward("x-key"))
+            .merge(items::all()),
+    };
+    let server = serve.apply(store.apply(server, &serve).await?)?;
+    let bound = server.bind(serve.http.as_deref().explain("give --http")?)?;
     match engine {
         Engine::Hyper => bound.serve(Hyper::default()).await,
         Engine::Axum => bound.serve(Axum::default()).await,

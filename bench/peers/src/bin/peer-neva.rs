@@ -1,4 +1,4 @@
-//! The benchmark's tools on neva: `peer-neva http PORT | stdio`.
+//! The plain server's 53 tools on neva: `peer-neva http PORT | stdio`.
 
 use neva::prelude::*;
 
@@ -15,11 +15,6 @@ seq_macro::seq!(N in 00..52 {
 });
 
 #[tokio::main]
-async fn main() {
-    let app = App::new().without_greeting().with_options(|options| match std::env::args().nth(2) {
-        Some(port) => options.with_http(|http| http.bind(format!("127.0.0.1:{port}"))),
-        None => options.with_stdio(),
-    });
-    // On a worker, which saves a hand-off between threads.
-    tokio::spawn(app.run()).await.expect("the server should not panic");
+async fn main() -> peers::Outcome {
+    peers::serve_neva(peers::neva_app()).await
 }

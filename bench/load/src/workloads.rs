@@ -1,0 +1,174 @@
+//! The table of everything that is timed.
+
+use crate::client::{BATCHING, OLDER};
+use crate::job::{Job, ascii, mixed};
+use crate::workload::{Credential, Workload};
+
+const OURS: &str = "sluicegate-bench-server http PORT";
+const RMCP: &str = "peer-rmcp http PORT";
+const NEVA: &str = "peer-neva http PORT";
+pub(crate) const WIDE: &str = "sluicegate-bench-wide --http PORT";
+const RMCP_WIDE: &str = "peer-rmcp-wide http PORT";
+const WIDE_SESSIONS: &str = "sluicegate-bench-wide --http PORT --sessions";
+const NEVA_OLDER: &str = "peer-neva-older http PORT";
+
+pub(crate) const PLAIN: [&str; 3] = [OURS, RMCP, NEVA];
+const STDIO: [&str; 3] = ["sluicegate-bench-server stdio", "peer-rmcp stdio", "peer-neva stdio"];
+const FEATURES: [&str; 3] = [WIDE, RMCP_WIDE, "peer-neva-wide http PORT"];
+const PROGRESS: [&str; 3] = [WIDE, RMCP_WIDE, "peer-neva-progress http PORT"];
+const SESSIONS: [&str; 3] = [WIDE_SESSIONS, "peer-rmcp sessions PORT", NEVA_OLDER];
+/// In a session, neva sends progress and questions on a separate GET stream, which is another job.
+const SESSION_STREAMS: [&str; 2] = [WIDE_SESSIONS, "peer-rmcp-wide sessions PORT"];
+const REDIS: [&str; 1] = ["sluicegate-bench-wide --http PORT --sessions --store REDIS"];
+const JWT: [&str; 2] = [
+    "sluicegate-bench-wide --http PORT --issuer UPSTREAM --audience bench",
+    "peer-neva-wide jwt PORT",
+];
+
+/// The usual size of a text, in bytes.
+const TEXT: usize = 400;
+/// More than a server remembers, so that it checks the signature of each.
+const STRANGERS: usize = 20_000;
+
+/// A usual size, and the workload at any size.
+type Feature = (usize, fn(usize) -> Workload);
+
+pub(crate) fn all() -> Vec<Workload> {
+    let features =
+        [&content()[..], &conversations(), &sessions(), &hosting(), &many_tools()].concat();
+    let sized = features.into_iter().flat_map(|(usual, at)| [at(usual), at(10 * usual)]);
+    plain().into_iter().chain(sized).chain(of_one_size()).collect()
+}
+
+pub(crate) fn small(name: &str) -> Workload {
+    Workload::new(name, Job::echo(ascii(32)), &PLAIN)
+}
+
+fn plain() -> Vec<Workload> {
+    let http = |name: &str, text| Workload::new(name, Job::echo(text), &PLAIN);
+    let stdio = |name: &str, text| Workload::new(name, Job::echo(text), &STDIO).in_flight(1);
+    vec![
+        small("HTTP, 32 B").headline(),
+        http("HTTP, 4 KiB", mixed(4 << 10)).headline(),
+        http("HTTP, 64 KiB", mixed(64 << 10)).headline(),
+        http("HTTP, 640 KiB", mixed(640 << 10)),
+        http("HTTP, 64 KiB of ASCII", ascii(64 << 10)),
+        small("HTTP, 1 connection").in_flight(1),
+        small("HTTP, 256 connections").in_flight(256),
+        Workload::new("HTTP, older era", Job::echo(ascii(32)), &[OURS, RMCP, NEVA_OLDER])
+            .revision(OLDER),
+        Workload::new("Listing 53 tools", Job::listing(53), &PLAIN).headline(),
+        stdio("stdio, 64 in flight", ascii(32)).in_flight(64).headline(),
+        stdio("stdio, 1 in flight", ascii(32)).beside("floor", "floor stdio").headline(),
+        stdio("stdio, 64 KiB", mixed(64 << 10)),
+        small("Both cores, CPU, 32 B").on_both_cores(),
+        small("Both cores, rate, 32 B").on_both_cores().rate(),
+        http("Both cores, rate, 4 KiB", mixed(4 << 10)).on_both_cores().rate(),
+        small("Start-up, 53 tools").start_up(),
+    ]
+}
+
+fn content() -> [Feature; 7] {
+    fn row(name: String, job: Job) -> Workload {
+        Workload::new(name, job, &FEATURES)
+    }
+    [
+        (10, |n| row(format!("Nested arguments, {n} items"), Job::nested_arguments(n))),
+        (10, |n| row(format!("Structured output, {n} items"), Job::structured_output(n))),
+        (50, |n| row(format!("Image, {n} KiB"), Job::image(n << 10))),
+        (40, |n| row(format!("Resource template, {n} lines"), Job::resource_template(n))),
+        (TEXT, |n| row(format!("Prompt, {n} B"), Job::prompt(mixed(n)))),
+        (TEXT, |n| row(format!("Error from a tool, {n} B"), Job::tool_error(mixed(n)))),
+        (10, |n| row(format!("Error in arguments, {n} items"), Job::wrong_arguments(n))),
+    ]
+}
+
+fn conversations() -> [Feature; 3] {
+    [
+        (10, |n| {
+            Workload::new(format!("Batch, {n} calls"), Job::batch(n), &[OURS, NEVA_OLDER])
+                .revision(BATCHING)
+        }),
+        (10, |n| Workload::new(format!("Progress, {n} events"), Job::progress(n), &PROGRESS)),
+        (TEXT, |n| Workload::new(format!("Question, {n} B"), Job::question(mixed(n)), &FEATURES)),
+    ]
+}
+
+fn sessions() -> [Feature; 5] {
+    fn streaming(name: String, job: Job) -> Workload {
+        Workload::new(name, job, &SESSION_STREAMS).in_session()
+    }
+    [
+        (TEXT, |n| echo("Session, call", n, &SESSIONS).in_session()),
+        (10, |n| streaming(format!("Session, {n} progress events"), Job::progress(n))),
+        (TEXT, |n| streaming(format!("Session, question, {n} B"), Job::question(mixed(n)))),
+        (TEXT, |n| redis(format!("Redis, call, {n} B"), Job::echo(mixed(n))).in_session()),
+        (10, |n| redis(format!("Redis, {n} progress events"), Job::progress(n)).in_session()),
+    ]
+}
+
+fn hosting() -> [Feature; 6] {
+    fn with(flags: &str) -> String {
+        format!("{WIDE} {flags}")
+    }
+    [
+        (TEXT, |n| {
+            echo("JWT, seen before", n, &JWT)
+                .credential(Credential::Tokens(1))
+                .beside("no token", WIDE)
+        }),
+        (TEXT, |n| echo("Engine axum", n, &[&with("--engine axum"), RMCP, NEVA])),
+        (TEXT, |n| echo("Engine actix-web", n, &[&with("--engine actix"), RMCP, NEVA])),
+        (TEXT, |n| {
+            echo("Mounted rmcp handler", n, &[&with("--mounted"), RMCP]).beside("native", WIDE)
+        }),
+        (TEXT, |n| forward("Forwarded upstream", n, &[WIDE, RMCP_WIDE])),
+        (TEXT, api),
+    ]
+}
+
+fn many_tools() -> [Feature; 3] {
+    fn row(what: &str, tools: usize, job: fn(usize) -> Job) -> Workload {
+        let servers = [
+            format!("{WIDE} --tools {tools}"),
+            format!("peer-rmcp-many http PORT {tools}"),
+            format!("peer-neva-many http PORT {tools}"),
+        ];
+        Workload::new(format!("{what} {tools} tools"), job(tools), &servers)
+    }
+    [
+        (500, |n| row("Call among", n, Job::search)),
+        // A listing is long, so more at once would outlast the round.
+        (500, |n| row("Listing", n, Job::listing).in_flight(4)),
+        (500, |n| row("Start-up,", n, Job::search).start_up()),
+    ]
+}
+
+fn of_one_size() -> [Workload; 3] {
+    [
+        Workload::new("Session, opened and ended", Job::handshake(), &SESSIONS),
+        redis("Redis, session opened and ended".into(), Job::handshake()),
+        echo("JWT, not seen before", TEXT, &JWT).credential(Credential::Tokens(STRANGERS)),
+    ]
+}
+
+fn echo(what: &str, bytes: usize, servers: &[&str]) -> Workload {
+    Workload::new(format!("{what}, {bytes} B"), Job::echo(mixed(bytes)), servers)
+}
+
+fn redis(name: String, job: Job) -> Workload {
+    Workload::new(name, job, &REDIS).beside("in memory", WIDE_SESSIONS)
+}
+
+fn forward(what: &str, bytes: usize, servers: &[impl AsRef<str>]) -> Workload {
+    Workload::new(format!("{what}, {bytes} B"), Job::forward(bytes), servers)
+        .credential(Credential::Key)
+}
+
+fn api(bytes: usize) -> Workload {
+    let flags = "DESCRIPTION --base-url UPSTREAM --forward-header x-key --http PORT";
+    let fastmcp = std::env::var("FASTMCP_PYTHON")
+        .map(|python| format!("{python} bench/fastmcp_peer.py {flags}"));
+    let servers = Vec::from_iter([format!("sluicegate api {flags}")].into_iter().chain(fastmcp));
+    forward("`sluicegate api` beside FastMCP", bytes, &servers).beside("a written tool", WIDE)
+}

@@ -1,0 +1,101 @@
+//! One handler for each feature.
+
+use sluicegate::prelude::*;
+use std::time::Duration;
+use work::{Collection, Order, Signature};
+
+pub(crate) fn all() -> Group {
+    Group::new()
+        .tool(echo)
+        .tool(bill)
+        .tool(order)
+        .tool(picture)
+        .tool(fail)
+        .tool(progress)
+        .tool(sign)
+        .tool(forward)
+        .tool(slow)
+        .resource(note)
+        .prompt(review)
+}
+
+pub(crate) fn searches(count: usize) -> Group {
+    let search = |collection: Collection| {
+        let run = move |query: String, limit: u32, exact: bool| async move {
+            collection.search(&query, limit, exact)
+        };
+        Tool::new(collection.name(), run)
+            .description(&collection.description())
+            .args(["query", "limit", "exact"])
+            .input_schema(Value::Object(collection.schema()))
+    };
+    (0..count).map(Collection).map(search).fold(Group::new(), Group::tool)
+}
+
+/// Echo text
+#[tool]
+async fn echo(text: String) -> String {
+    text
+}
+
+/// Adds up an order
+#[tool]
+async fn bill(order: Order) -> String {
+    order.bill()
+}
+
+/// Returns an order
+#[tool]
+async fn order(items: u32) -> Json<Order> {
+    Json(Order::sample(items))
+}
+
+/// Returns an image
+#[tool]
+async fn picture(bytes: usize) -> Content {
+    Content::image(work::picture(bytes), "image/png")
+}
+
+/// Fails in these words
+#[tool]
+async fn fail(text: String) -> Result<String> {
+    Err(Error::new(text))
+}
+
+/// Reports progress
+#[tool]
+async fn progress(steps: u32, context: Context) -> &'static str {
+    (1..=steps).for_each(|step| context.progress(step, steps));
+    "done"
+}
+
+/// Asks the user to sign a text
+#[tool]
+async fn sign(text: String, ask: Ask) -> Result<String> {
+    Ok(ask.form::<Signature>("signature", &text).await?.accepted()?.name)
+}
+
+/// Asks the upstream, as the caller
+#[tool]
+async fn forward(bytes: usize, upstream: Upstream) -> Result<String> {
+    upstream.get(["text", &bytes.to_string()]).send().await?.text().await
+}
+
+/// Sleeps
+#[tool]
+async fn slow(text: String) -> String {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    text
+}
+
+/// A note
+#[resource("notes://{topic}/{lines}", mime_type = "text/plain")]
+async fn note(topic: String, lines: usize) -> String {
+    work::note(&topic, lines)
+}
+
+/// Asks for a review
+#[prompt]
+async fn review(code: String) -> String {
+    work::review(&code)
+}
