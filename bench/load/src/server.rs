@@ -35,7 +35,9 @@ impl Server {
                 "PORT" => command.arg(port.to_string()),
                 "UPSTREAM" => command.arg(&upstream.url),
                 "DESCRIPTION" => command.arg(&upstream.description),
-                "REDIS" => command.arg(&rig.redis.as_ref().ok_or("no Redis")?.url).env("SLUICEGATE_SEALING_KEYS", SEALING_KEY),
+                "REDIS" => command
+                    .arg(&rig.redis.as_ref().ok_or("no Redis")?.url)
+                    .env("SLUICEGATE_SEALING_KEYS", SEALING_KEY),
                 _ => command.arg(argument),
             };
         }
