@@ -20,7 +20,7 @@ pub(crate) fn draw<'a>(rows: impl Iterator<Item = &'a Row<'a>>) -> String {
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" role="img" font-family="Helvetica, Arial, DejaVu Sans, sans-serif" font-size="12" fill="{TEXT}">
 <title>Server CPU per call, for Sluicegate, rmcp and neva</title>
 <text y="16"><tspan font-size="14" font-weight="bold">Server CPU per call, in µs.</tspan> Shorter is better. Each group has its own scale.</text>
-<text x="{WIDTH}" y="16" text-anchor="end">Lead</text>
+<text x="{WIDTH}" y="16" text-anchor="end">Ratio</text>
 {groups}</svg>
 "#
     )
