@@ -3,7 +3,7 @@
 use super::credential::{Credential, Place};
 use crate::call::{AllowList, header_name};
 use crate::error::{Error, Result};
-use http::{HeaderMap, HeaderName, StatusCode};
+use http::{HeaderMap, StatusCode};
 use sluicegate_egress::{AddressClass, Url};
 use std::fmt;
 use std::sync::Arc;

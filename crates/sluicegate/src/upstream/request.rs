@@ -1,7 +1,7 @@
 //! Builds a request to an upstream, and sends it with the right credentials.
 
 use super::client::Link;
-use super::credential::{Place};
+use super::credential::Place;
 use super::reply::Reply;
 use super::verdict::{self, Whose};
 use crate::call::{Context, header_name};

@@ -2,7 +2,7 @@
 
 use super::json::{self, Object};
 use super::revision::Revision;
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::Engine;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -73,12 +73,12 @@ impl Content {
 
     /// An image, from its encoded bytes.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Block::Image { data: BASE64_STANDARD.encode(bytes), mime_type: mime_type.into() }.into()
+        Block::Image { data: base64(bytes.as_ref()), mime_type: mime_type.into() }.into()
     }
 
     /// A sound, from its encoded bytes.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Block::Audio { data: BASE64_STANDARD.encode(bytes), mime_type: mime_type.into() }.into()
+        Block::Audio { data: base64(bytes.as_ref()), mime_type: mime_type.into() }.into()
     }
 
     /// A link to a resource.
@@ -114,16 +114,17 @@ impl Content {
 
     /// Writes the block. One that `revision` lacks would fail the whole result, so it becomes text.
     pub(super) fn write(&self, out: &mut Vec<u8>, revision: Revision) {
+        let mut media = |tag, data, mime_type| {
+            self.write_with(out, tag, |block| {
+                block.text("data", data);
+                block.text("mimeType", mime_type);
+            })
+        };
         match &self.block {
             Block::Text { text } => {
                 self.write_with(out, r#""type":"text""#, |block| block.text("text", text))
             }
-            Block::Image { data, mime_type } => {
-                self.write_with(out, r#""type":"image""#, |block| {
-                    block.text("data", data);
-                    block.text("mimeType", mime_type);
-                })
-            }
+            Block::Image { data, mime_type } => media(r#""type":"image""#, data, mime_type),
             Block::Audio { mime_type, .. } if revision < Revision::V2025_03_26 => {
                 Self::text(format!("[{mime_type} audio, which this client cannot receive]"))
                     .write(out, revision);
@@ -131,7 +132,11 @@ impl Content {
             Block::ResourceLink { uri, name, .. } if revision < Revision::V2025_06_18 => {
                 Self::text(format!("{name}: {uri}")).write(out, revision);
             }
-            _ => json::write(out, self),
+            Block::Audio { data, mime_type } => media(r#""type":"audio""#, data, mime_type),
+            Block::Resource { resource } => self.write_with(out, r#""type":"resource""#, |block| {
+                resource.write(block.key("resource"))
+            }),
+            Block::ResourceLink { .. } => json::write(out, self),
         }
     }
 
@@ -142,6 +147,15 @@ impl Content {
             block.optional("annotations", self.annotations.as_ref());
             block.optional("_meta", Some(&self.meta).filter(|meta| !meta.is_empty()));
         });
+    }
+}
+
+fn base64(bytes: &[u8]) -> String {
+    cfg_select! {
+        any(target_arch = "x86_64", all(target_arch = "aarch64", target_feature = "neon")) => {
+            base64::engine::Simd::standard(base64::engine::general_purpose::PAD).encode(bytes)
+        }
+        _ => base64::prelude::BASE64_STANDARD.encode(bytes),
     }
 }
 
@@ -192,7 +206,7 @@ impl ResourceContents {
 
     /// Contents that are bytes.
     pub fn bytes(uri: impl Into<String>, bytes: impl AsRef<[u8]>) -> Self {
-        Self { uri: uri.into(), blob: Some(BASE64_STANDARD.encode(bytes)), ..Self::default() }
+        Self { uri: uri.into(), blob: Some(base64(bytes.as_ref())), ..Self::default() }
     }
 
     /// Sets the media type.

@@ -17,13 +17,11 @@ use simd_json::ErrorType;
 /// Up to this many names are compared pair by pair, which needs no allocation.
 const FEW_MEMBERS: usize = 16;
 
-#[expect(clippy::large_enum_variant, reason = "boxing would put an allocation on the fast path")]
 pub(crate) enum Incoming<'a> {
     One(Message<'a>),
     Batch(Vec<Result<Message<'a>, Invalid>>),
 }
 
-#[expect(clippy::large_enum_variant, reason = "boxing would put an allocation on the fast path")]
 pub(crate) enum Message<'a> {
     Request(Request<'a>),
     Notification(Notification),
