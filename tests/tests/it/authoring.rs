@@ -255,6 +255,7 @@ fn mistakes_stop_the_server_with_a_message_that_says_what_to_change() {
         (one(number()), ".args("),
         (one(number().args([Arg::new("n").default("x")])), "default of `n`"),
         (one(number().args([Arg::new("n").pattern("(")])), "schema is not valid"),
+        (one(number().args([Arg::new("n").min("low")])), "schema is not valid"),
         (one(number().args([Arg::new("n").header("a b")])), "header name"),
         (one(Tool::new("t", |_: Args<Choice>| "")), "named field"),
         (one(Tool::new("t", |_: State<u8>| "")), "Server::state"),

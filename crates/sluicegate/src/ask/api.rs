@@ -5,7 +5,7 @@ use super::interview::Interview;
 use super::sampling::{Sampled, Sampling};
 use crate::call::{Context, FromContext, Setup};
 use crate::error::{Error, Result};
-use crate::schema::{Audience, Checker, Generator};
+use crate::schema::Checker;
 use crate::wire::RpcError;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -82,17 +82,13 @@ pub struct Root {
 impl Ask {
     /// Shows a form for `T`: a struct of strings, numbers, booleans and enums. Never ask for a
     /// secret this way; use [`url`](Self::url).
-    pub async fn form<T: DeserializeOwned + JsonSchema>(
+    pub async fn form<T: DeserializeOwned + JsonSchema + 'static>(
         &self,
         key: &str,
         message: &str,
     ) -> Result<Answer<T>> {
-        let mut schema = Generator::schema_of::<T>(Audience::Input);
-        if let Some(root) = schema.as_object_mut() {
-            root.retain(|keyword, _| matches!(&**keyword, "type" | "properties" | "required"));
-            root.entry("properties").or_insert(json!({}));
-        }
-        self.form_with_schema(key, message, schema).await?.try_map(|content| decode(key, content))
+        let checker = form::checker_for::<T>()?;
+        self.show(key, message, &checker).await?.try_map(|content| decode(key, content))
     }
 
     /// Shows a form for a schema made at run time. The answer has been checked against it.
@@ -102,14 +98,17 @@ impl Ask {
         message: &str,
         schema: Value,
     ) -> Result<Answer<Value>> {
-        let shown = form::shown(&schema, self.context.revision())
+        self.show(key, message, &Checker::new(schema)?).await
+    }
+
+    async fn show(&self, key: &str, message: &str, form: &Checker) -> Result<Answer<Value>> {
+        let shown = form::shown(form.schema(), self.context.revision())
             .map_err(|why| RpcError::internal(format!("The form {key:?} {why}")))?;
-        self.elicit(key, json!({ "message": message, "requestedSchema": shown })).await?.try_map(
-            |content| {
-                let content = if content.is_null() { json!({}) } else { content };
-                Checker::new(schema)?.repaired(content).map_err(|why| unfit(key, why))
-            },
-        )
+        let params = [("message", message.into()), ("requestedSchema", shown)];
+        self.elicit(key, Value::from_iter(params)).await?.try_map(|content| {
+            let content = if content.is_null() { json!({}) } else { content };
+            form.repaired(content).map_err(|why| unfit(key, why))
+        })
     }
 
     /// Sends the person to a page, for what must not pass through the client, such as a payment.
@@ -208,9 +207,9 @@ impl Ask {
     }
 
     async fn elicit(&self, key: &str, params: Value) -> Result<Answer<Value>> {
-        let answer = self.raw(key, "elicitation/create", params).await?;
+        let mut answer = self.raw(key, "elicitation/create", params).await?;
         match answer["action"].as_str() {
-            Some("accept") => Ok(Answer::Accepted(answer["content"].clone())),
+            Some("accept") => Ok(Answer::Accepted(answer["content"].take())),
             Some("decline") => Ok(Answer::Declined),
             Some("cancel") => Ok(Answer::Cancelled),
             _ => Err(unfit(key, "its action must be accept, decline or cancel")),

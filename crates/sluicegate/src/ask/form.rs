@@ -1,9 +1,32 @@
 //! The small part of JSON Schema that a client can show as a form.
 
+use crate::error::Result;
+use crate::schema::{Audience, Checker, Generator};
 use crate::wire::Revision;
-use serde_json::Value;
+use parking_lot::RwLock;
+use schemars::JsonSchema;
+use serde_json::{Value, json};
+use std::any::TypeId;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 const FORMATS: [&str; 4] = ["date", "date-time", "email", "uri"];
+
+/// Each type's schema is derived and compiled once.
+pub(super) fn checker_for<T: JsonSchema + 'static>() -> Result<Arc<Checker>> {
+    static KNOWN: RwLock<BTreeMap<TypeId, Arc<Checker>>> = RwLock::new(BTreeMap::new());
+    if let Some(known) = KNOWN.read().get(&TypeId::of::<T>()) {
+        return Ok(known.clone());
+    }
+    let mut schema = Generator::schema_of::<T>(Audience::Input);
+    if let Some(root) = schema.as_object_mut() {
+        root.retain(|keyword, _| matches!(&**keyword, "type" | "properties" | "required"));
+        root.entry("properties").or_insert(json!({}));
+    }
+    let checker = Arc::new(Checker::new(schema)?);
+    KNOWN.write().insert(TypeId::of::<T>(), checker.clone());
+    Ok(checker)
+}
 
 /// The schema as the client gets it, or else what is wrong with it. The answer is still checked
 /// against the whole schema.

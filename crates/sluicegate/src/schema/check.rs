@@ -5,6 +5,7 @@ use super::validator::Validator;
 use crate::error::{Error, Result};
 use crate::wire::{Node, Tape};
 use serde_json::Value;
+use std::sync::Arc;
 
 /// [`Checker::new`], as held by whatever calls for a schema check. A program in which nothing holds
 /// it links no validator, which halves its size.
@@ -12,19 +13,20 @@ pub(crate) type Compile = fn(Value) -> Result<Checker>;
 
 /// A compiled JSON Schema, for a handler that checks arguments of its own, as a dispatching tool does.
 pub struct Checker {
-    schema: Value,
+    schema: Arc<Value>,
     validator: Option<Validator>,
 }
 
 impl Checker {
     /// Compiles a schema. It fetches nothing.
     pub fn new(schema: Value) -> Result<Self> {
+        let schema = Arc::new(schema);
         Ok(Self { validator: Some(Validator::new(&schema)?), schema })
     }
 
     /// For a schema that says only what decoding into the handler's types enforces anyway.
     pub(crate) fn left_to_types(schema: Value) -> Result<Self> {
-        Ok(Self { schema, validator: None })
+        Ok(Self { schema: Arc::new(schema), validator: None })
     }
 
     /// The arguments, with clients' known slips undone as they are for any tool, or else a tool

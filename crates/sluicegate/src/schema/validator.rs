@@ -6,33 +6,61 @@ use jsonschema::json::{self, Json, NodeIdentity};
 use jsonschema::{JsonType, ValidationError};
 use serde_json::{Number, Value};
 use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
 const MAX_PROBLEMS: usize = 5;
 /// Listing every breach of a value with more parts would cost far more than the value itself.
 const MAX_LISTED_PARTS: usize = 4_096;
 
-pub(super) struct Validator(jsonschema::Validator<OnTape>);
+type Compiled = Result<jsonschema::Validator<OnTape>, String>;
+
+/// Compiled at its first use, so that a server with thousands of tools starts quickly.
+pub(super) struct Validator(LazyLock<Compiled, Box<dyn FnOnce() -> Compiled + Send>>);
 
 impl Validator {
-    pub(super) fn new(schema: &Value) -> Result<Self> {
-        let options = jsonschema::options_for::<OnTape>().offline().should_validate_formats(true);
-        options.build(schema).map(Self).map_err(|error| {
-            Error::new(format!("its schema is not valid at \"{}\": {error}", error.instance_path()))
-        })
+    /// Finds any mistake in the schema now.
+    pub(super) fn new(schema: &Arc<Value>) -> Result<Self> {
+        let kept = schema.clone();
+        let validator = Self(LazyLock::new(Box::new(move || {
+            let options = jsonschema::options_for::<OnTape>().offline();
+            options.should_validate_formats(true).build(&kept).map_err(describe_mistake)
+        })));
+        let checked = if can_fail_to_compile(schema) {
+            validator.0.as_ref().map(drop).map_err(Clone::clone)
+        } else {
+            jsonschema::meta::validate(schema).map_err(describe_mistake)
+        };
+        checked.map(|()| validator).map_err(Error::new)
     }
 
     pub(super) fn accepts(&self, value: Node<'_>) -> bool {
-        self.0.is_valid(value)
+        self.0.as_ref().is_ok_and(|validator| validator.is_valid(value))
     }
 
     pub(super) fn check(&self, value: Node<'_>) -> Result<(), String> {
-        let Err(first) = self.0.validate(value) else { return Ok(()) };
+        let validator = self.0.as_ref()?;
+        let Err(first) = validator.validate(value) else { return Ok(()) };
         if value.parts() > MAX_LISTED_PARTS {
             return Err(describe(first));
         }
-        let problems = self.0.iter_errors(value).take(MAX_PROBLEMS).map(describe);
+        let problems = validator.iter_errors(value).take(MAX_PROBLEMS).map(describe);
         Err(problems.collect::<Vec<_>>().join("; "))
     }
+}
+
+/// References, dialects and patterns can be wrong in ways that the meta-schema does not see.
+fn can_fail_to_compile(schema: &Value) -> bool {
+    match schema {
+        Value::Object(members) => members.iter().any(|(keyword, value)| {
+            keyword.starts_with('$') || keyword.starts_with("pattern") || can_fail_to_compile(value)
+        }),
+        Value::Array(items) => items.iter().any(can_fail_to_compile),
+        _ => false,
+    }
+}
+
+fn describe_mistake(error: ValidationError<'_>) -> String {
+    format!("its schema is not valid at \"{}\": {error}", error.instance_path())
 }
 
 /// Names the field, and leaves out the value, which may be huge or secret.
