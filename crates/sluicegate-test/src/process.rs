@@ -25,8 +25,9 @@ const MESSAGES_KEPT: usize = 100_000;
 /// A running server with piped streams.
 ///
 /// Dropping it closes the server's input, waits 200 ms, and then kills and reaps it with all its
-/// descendants. If the test is failing, the server's stderr is shown. If the server wrote anything
-/// to stdout that is not protocol, and no error has said so yet, the drop fails the test.
+/// descendants; off Unix, only the server itself. If the test is failing, the server's stderr is
+/// shown. If the server wrote anything to stdout that is not protocol, and no error has said so
+/// yet, the drop fails the test.
 pub struct Process {
     family: Mutex<Family>,
     stdin: Mutex<Option<mpsc::Sender<Vec<u8>>>>,
