@@ -73,6 +73,24 @@ impl Client {
         decode(self.call_json(tool, arguments).await?)
     }
 
+    /// The text of a call that must succeed. It panics otherwise.
+    pub async fn expect_text(&self, tool: &str, arguments: Value) -> String {
+        self.expect(tool, arguments, false).await
+    }
+
+    /// The text of a call that must end in a tool error. It panics otherwise.
+    pub async fn expect_error(&self, tool: &str, arguments: Value) -> String {
+        self.expect(tool, arguments, true).await
+    }
+
+    async fn expect(&self, tool: &str, arguments: Value, is_error: bool) -> String {
+        let result = self.call(tool, arguments).await;
+        let result = result.unwrap_or_else(|error| panic!("{tool} was not served: {error}"));
+        let outcome = if result.is_error { "failed" } else { "succeeded" };
+        assert!(result.is_error == is_error, "{tool} {outcome}: {}", result.text());
+        result.text()
+    }
+
     /// Like [`call`](Self::call), with the result as the server sent it.
     pub async fn call_json(&self, tool: &str, arguments: Value) -> Result<Value> {
         let params = json!({ "name": tool, "arguments": arguments });

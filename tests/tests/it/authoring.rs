@@ -68,9 +68,9 @@ async fn a_function_becomes_a_compact_schema_that_clients_accept() {
 #[tokio::test]
 async fn arguments_are_decoded_with_their_defaults() {
     let client = shelf().await;
-    assert_eq!(text(&client, "search", json!({ "query": "ab" })).await, "top ab 10 None None");
+    assert_eq!(client.expect_text("search", json!({ "query": "ab" })).await, "top ab 10 None None");
     let all = json!({ "query": "ab", "limit": 3, "order": "up", "inner": [{ "size": 1, "note": null }], "unknown": 1 });
-    assert_eq!(text(&client, "search", all).await, "top ab 3 Some(Up) Some([(1, None)])");
+    assert_eq!(client.expect_text("search", all).await, "top ab 3 Some(Up) Some([(1, None)])");
 }
 
 #[tokio::test]
@@ -86,11 +86,11 @@ async fn each_broken_promise_is_a_tool_error_that_names_its_field() {
         (json!({ "query": "ab", "order": "sideways" }), "`order`"),
         (json!({ "query": "ab", "inner": [{ "size": 1 }, { "size": 10 }] }), "`inner.1.size`"),
     ] {
-        assert_has(&tool_error(&client, "search", arguments).await, field);
+        assert_has(&client.expect_error("search", arguments).await, field);
     }
     let narrow =
         connect(Server::new("s").tool(Tool::new("t", |n: Vec<u32>| n.len()).args(["n"]))).await;
-    assert_has(&tool_error(&narrow, "t", json!({ "n": [1, 5_000_000_000u64] })).await, "`n[1]`");
+    assert_has(&narrow.expect_error("t", json!({ "n": [1, 5_000_000_000u64] })).await, "`n[1]`");
 }
 
 #[tokio::test]
@@ -102,14 +102,14 @@ async fn wrapped_and_blank_arguments_are_repaired_only_where_a_string_cannot_be_
     let client = connect(Server::new("s").tool(tool.args(["n", "tags", "limit", "name"]))).await;
     for blank in [json!(""), json!("null"), json!(null)] {
         let arguments = json!({ "n": "3", "tags": "[\"x\"]", "limit": blank, "name": "null" });
-        assert_eq!(text(&client, "t", arguments).await, r#"3 ["x"] None Some("null")"#);
+        assert_eq!(client.expect_text("t", arguments).await, r#"3 ["x"] None Some("null")"#);
     }
     assert_eq!(
-        text(&client, "t", json!({ "n": 3.0, "tags": ["7"], "name": "" })).await,
+        client.expect_text("t", json!({ "n": 3.0, "tags": ["7"], "name": "" })).await,
         r#"3 ["7"] None Some("")"#
     );
-    assert_has(&tool_error(&client, "t", json!({ "n": "\"3\"", "tags": [] })).await, "`n`");
-    assert_has(&tool_error(&client, "t", json!({ "n": "", "tags": [] })).await, "`n`");
+    assert_has(&client.expect_error("t", json!({ "n": "\"3\"", "tags": [] })).await, "`n`");
+    assert_has(&client.expect_error("t", json!({ "n": "", "tags": [] })).await, "`n`");
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -149,9 +149,9 @@ async fn schemas_made_at_run_time_are_enforced_both_ways() {
         connect(Server::new("s").tool(tool.input_schema(schema.clone()).output_schema(schema)))
             .await;
     assert!(client.tools().await.unwrap()[0]["inputSchema"]["properties"]["any"].is_object());
-    assert_eq!(text(&client, "t", json!({ "n": "1" })).await, r#"{"n":2}"#);
-    assert_has(&tool_error(&client, "t", json!({ "n": 4 })).await, "`n`");
-    assert_has(&tool_error(&client, "t", json!({ "n": 2 })).await, "output schema");
+    assert_eq!(client.expect_text("t", json!({ "n": "1" })).await, r#"{"n":2}"#);
+    assert_has(&client.expect_error("t", json!({ "n": 4 })).await, "`n`");
+    assert_has(&client.expect_error("t", json!({ "n": 2 })).await, "output schema");
 }
 
 #[tokio::test]
@@ -181,10 +181,10 @@ async fn the_model_hears_only_what_was_written_for_it() {
     let told = Tool::new("told", || "x".parse::<u32>().explain("Give a number."));
     let client = connect(Server::new("s").tool(hidden).tool(told)).await;
     assert_eq!(
-        tool_error(&client, "hidden", json!({})).await,
+        client.expect_error("hidden", json!({})).await,
         "The call failed inside the server; its log has the cause."
     );
-    assert_eq!(tool_error(&client, "told", json!({})).await, "Give a number.");
+    assert_eq!(client.expect_error("told", json!({})).await, "Give a number.");
 }
 
 #[tokio::test]
@@ -198,7 +198,7 @@ async fn a_writing_tool_exists_only_on_a_writable_server() {
         open.tools().await.unwrap()[0]["annotations"],
         json!({ "readOnlyHint": false, "destructiveHint": true })
     );
-    assert_eq!(text(&open, "wipe", json!({})).await, "wiped");
+    assert_eq!(open.expect_text("wipe", json!({})).await, "wiped");
 }
 
 #[tokio::test]
@@ -234,8 +234,8 @@ async fn middleware_sees_repaired_arguments_in_order_and_can_refuse() {
             }
         });
     let client = connect(server).await;
-    assert_eq!(text(&client, "t", json!({ "n": 12 })).await, "12");
-    assert_eq!(tool_error(&client, "t", json!({ "n": "13" })).await, "t saw: unlucky");
+    assert_eq!(client.expect_text("t", json!({ "n": 12 })).await, "12");
+    assert_eq!(client.expect_error("t", json!({ "n": "13" })).await, "t saw: unlucky");
 }
 
 #[test]

@@ -130,9 +130,9 @@ async fn a_panic_gets_one_answer_that_gives_nothing_away() {
 async fn a_deadline_stops_the_handler_and_answers() {
     let client =
         Client::in_process(plain()).timeout(Duration::from_hours(1)).connect().await.unwrap();
-    assert_has(&tool_error(&client, "nap", json!({ "ms": 301_000 })).await, "deadline of 300s");
+    assert_has(&client.expect_error("nap", json!({ "ms": 301_000 })).await, "deadline of 300s");
     await_tally(&client, "stopped", 1).await;
-    assert_eq!(text(&client, "nap", json!({ "ms": 299_000 })).await, "rested");
+    assert_eq!(client.expect_text("nap", json!({ "ms": 299_000 })).await, "rested");
 }
 
 #[tokio::test]
@@ -152,7 +152,7 @@ async fn every_revision_is_served_and_an_unknown_one_is_negotiated_or_refused() 
     for revision in Revision::ALL {
         let client = client_of(&server, revision).await;
         assert_eq!(
-            (client.revision(), &*text(&client, "echo", json!({ "text": "hi" })).await),
+            (client.revision(), &*client.expect_text("echo", json!({ "text": "hi" })).await),
             (revision, "hi")
         );
     }
@@ -297,7 +297,10 @@ async fn mirrored_headers_must_match_the_body() {
             tool.args([Arg::new("region").header("Region"), Arg::new("shard").header("Shard")]),
         ));
     let client = client_of(&server, MODERN).await;
-    assert_eq!(text(&client, "t", json!({ "region": " é ", "shard": 4 })).await, " é  Some(4)");
+    assert_eq!(
+        client.expect_text("t", json!({ "region": " é ", "shard": 4 })).await,
+        " é  Some(4)"
+    );
 
     let body = client
         .message("tools/call", json!({ "name": "t", "arguments": { "region": "eu", "shard": 4 } }));

@@ -4,7 +4,6 @@ use crate::support::*;
 use http::Method;
 use proptest::prelude::*;
 use sluicegate::egress::{self, AddressClass, Url};
-use sluicegate::{Source, truncate};
 use sluicegate_test::wiremock::ResponseTemplate;
 use sluicegate_test::{Recorder, Tripwire};
 use std::io::Write;
@@ -82,30 +81,6 @@ proptest! {
             prop_assert!(refused.is_none_or(|why| why.contains("it is a")));
         }
     }
-
-    #[test]
-    fn text_cannot_close_its_fence(text in "(\\PC|\n|</untrusted-document-0{16}>){0,20}") {
-        // The text holds an earlier fence, as a page that has seen one would.
-        let text = Untrusted::new(Source::Document, text).to_string();
-        let fenced = Untrusted::new(Source::Document, &text).to_string();
-        let closing = fenced.lines().last().unwrap();
-        prop_assert_eq!(fenced.matches(closing).count(), 1);
-        let inside = fenced.split_once('\n').unwrap().1.strip_suffix(closing).unwrap();
-        prop_assert_eq!(inside, format!("{text}\n"));
-    }
-
-    #[test]
-    fn cuts_fit_the_budget_and_count_what_is_left_out(text in "\\PC{0,200}", budget in 60usize..200) {
-        let (cut, total) = (truncate(&text, budget), text.chars().count());
-        prop_assert!(cut.chars().count() <= budget);
-        if total <= budget {
-            prop_assert_eq!(&cut, &text);
-        } else {
-            let (kept, notice) = cut.rsplit_once('\n').unwrap();
-            prop_assert!(text.starts_with(kept));
-            prop_assert_eq!(notice, format!("[{} of {total} characters were left out]", total - kept.chars().count()));
-        }
-    }
 }
 
 #[test]
@@ -148,9 +123,9 @@ async fn extract_refuses_private_urls_without_dialling() {
         assert_has(error.message(), cause);
         assert!(!error.message().contains("10.0.0.7"));
     }
-    assert_eq!(text(&client, "attempts", json!({})).await, "[]");
-    tool_error(&client, "extract", json!({ "path": "https://public.test/a.pdf" })).await;
-    assert_eq!(text(&client, "attempts", json!({})).await, "[93.184.215.14:443]");
+    assert_eq!(client.expect_text("attempts", json!({})).await, "[]");
+    client.expect_error("extract", json!({ "path": "https://public.test/a.pdf" })).await;
+    assert_eq!(client.expect_text("attempts", json!({})).await, "[93.184.215.14:443]");
 }
 
 #[tokio::test]

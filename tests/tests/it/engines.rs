@@ -194,7 +194,7 @@ async fn a_rejection_is_the_status_until_the_status_has_gone(start: Start) {
             );
         }
         assert_eq!(
-            tool_error(&client, "refuse", json!({ "status": 500 })).await,
+            client.expect_error("refuse", json!({ "status": 500 })).await,
             "Not a rejection."
         );
     }
@@ -233,8 +233,8 @@ async fn streams_questions_and_sessions_work(start: Start) {
             .await
             .unwrap();
         let mut changes = client.subscribe(&["test://watched"]).await.unwrap();
-        assert_eq!(text(&client, "interview", json!({})).await, "a b");
-        text(&client, "touch", json!({ "uri": "test://watched" })).await;
+        assert_eq!(client.expect_text("interview", json!({})).await, "a b");
+        client.expect_text("touch", json!({ "uri": "test://watched" })).await;
         assert_eq!(changes.next().await.unwrap()["params"]["uri"], "test://watched");
         drop(changes);
         let session = client.endpoint().unwrap();

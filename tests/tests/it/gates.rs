@@ -53,7 +53,7 @@ async fn a_gate_holds_on_every_way_in() {
                     "{method}"
                 );
             }
-            assert_eq!(text(&client, "open", json!({})).await, "open");
+            assert_eq!(client.expect_text("open", json!({})).await, "open");
         }
         let client = client_of(&bearing(&server, "ann.write.root"), era).await;
         for (method, params) in ways {

@@ -81,21 +81,24 @@ async fn every_form_of_serde_type_decodes() {
     let shapes =
         json!(["Dot", { "Circle": 0.1 }, { "Line": [-8, u64::MAX] }, { "Label": { "text": "é" } }]);
     let drawing = json!({ "shapes": shapes, "layers": { "7": [true, i64::MIN] }, "more": [null] });
-    assert_eq!(text(&client, "draw", drawing.clone()).await.parse::<Value>().unwrap(), drawing);
-    assert_eq!(text(&client, "raw", json!({ "json": { "a": [1] } })).await, r#"{"a":[1]}"#);
+    assert_eq!(
+        client.expect_text("draw", drawing.clone()).await.parse::<Value>().unwrap(),
+        drawing
+    );
+    assert_eq!(client.expect_text("raw", json!({ "json": { "a": [1] } })).await, r#"{"a":[1]}"#);
     for key in ["07", "4294967296"] {
         let misfit = json!({ "shapes": [], "layers": { key: [true, 1] } });
-        assert_has(&tool_error(&client, "draw", misfit).await, "`layers");
+        assert_has(&client.expect_error("draw", misfit).await, "`layers");
     }
 }
 
 #[tokio::test]
 async fn plain_types_name_their_faults_and_never_quote_them() {
     let client = connect(plain()).await;
-    let error = tool_error(&client, "nap", json!({ "text": ["hunter2"] })).await;
+    let error = client.expect_error("nap", json!({ "text": ["hunter2"] })).await;
     assert_eq!(error, "Invalid arguments: `ms`: it is required; `text`: expected a string");
-    assert_has(&tool_error(&client, "nap", json!({ "ms": -1 })).await, "`ms`: expected u64");
-    assert_eq!(text(&client, "nap", json!({ "ms": "0", "text": null })).await, "rested");
+    assert_has(&client.expect_error("nap", json!({ "ms": -1 })).await, "`ms`: expected u64");
+    assert_eq!(client.expect_text("nap", json!({ "ms": "0", "text": null })).await, "rested");
     let (_, response) = post(&endpoint(plain()), call(1, "squares", json!([1]))).await;
     assert_has(text_of(&response), "must be an object");
 }

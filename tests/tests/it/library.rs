@@ -131,7 +131,7 @@ async fn groups_nest_under_prefixes() {
     )
     .await;
     assert_eq!(client.tools().await.unwrap().names(), ["t", "a_b_t"]);
-    assert_eq!(text(&client, "a_b_t", json!({})).await, "inner");
+    assert_eq!(client.expect_text("a_b_t", json!({})).await, "inner");
     assert_eq!(client.prompt("a_b_letter", json!({ "to": "x" })).await.unwrap().messages.len(), 1);
 }
 

@@ -79,11 +79,11 @@ async fn progress_questions_and_rejection_pass_through() {
             .connect()
             .await
             .unwrap();
-        assert_eq!(text(&client, "echo", json!({ "text": "native" })).await, "native");
-        assert_eq!(text(&client, "guest_shout", json!({ "word": "a" })).await, "A");
+        assert_eq!(client.expect_text("echo", json!({ "text": "native" })).await, "native");
+        assert_eq!(client.expect_text("guest_shout", json!({ "word": "a" })).await, "A");
         assert_eq!(client.notifications()[0]["method"], "notifications/progress");
-        assert_has(&tool_error(&client, "guest_shout", json!({})).await, "word");
-        assert_eq!(text(&client, "guest_ask", json!({})).await, "teal");
+        assert_has(&client.expect_error("guest_shout", json!({})).await, "word");
+        assert_eq!(client.expect_text("guest_ask", json!({})).await, "teal");
         assert_eq!(client.call("guest_refuse", json!({})).await.unwrap_err().status(), Some(401));
     }
 }
@@ -125,6 +125,6 @@ async fn a_sessions_handler_hears_that_it_is_initialized() {
     let guest = Guest::default();
     let client =
         client_of(&endpoint(interactive().merge(mounted(guest.clone()).await)), LEGACY).await;
-    assert_eq!(text(&client, "guest_shout", json!({ "word": "a" })).await, "A");
+    assert_eq!(client.expect_text("guest_shout", json!({ "word": "a" })).await, "A");
     tokio::time::timeout(Duration::from_secs(10), guest.initialized.notified()).await.unwrap();
 }

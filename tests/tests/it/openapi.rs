@@ -78,7 +78,7 @@ impl Served {
     }
 
     async fn send(&self, arguments: Value) -> Request {
-        text(&self.client, "op", arguments).await;
+        self.client.expect_text("op", arguments).await;
         self.upstream.received().await.pop().unwrap()
     }
 }
@@ -89,7 +89,7 @@ async fn path_arguments_stay_inside_their_operation() {
     let notes =
         Served::new(getting("/notes/{id}", json!([parameter("path", "id", string.clone())]))).await;
     for id in ["..", ".", "", "a/../b"] {
-        tool_error(&notes.client, "op", json!({ "id": id })).await;
+        notes.client.expect_error("op", json!({ "id": id })).await;
     }
     assert!(notes.upstream.received().await.is_empty());
     assert_eq!(notes.send(json!({ "id": "a/b?c" })).await.url.path(), "/v2/notes/a%2Fb%3Fc");
@@ -125,7 +125,7 @@ async fn styles_and_odd_names_reach_the_wire_and_bad_arguments_do_not() {
         (json!({ "sort": "up", "page_size": 0 }), "page_size"),
     ];
     for (arguments, field) in bad {
-        assert_has(&tool_error(&served.client, "op", arguments).await, field);
+        assert_has(&served.client.expect_error("op", arguments).await, field);
     }
     assert!(served.upstream.received().await.is_empty());
     let sent = served.send(json!({ "f": { "a": 1 }, "ids": [1, 2], "sort": "up", "each": [3, 4], "page_size": 5, "X-Mode": "m" })).await;
@@ -247,14 +247,14 @@ async fn large_replies_are_cut_to_valid_json_with_their_hints() {
     let rows = |said: &str| {
         said.lines().find(|line| line.starts_with("[{")).unwrap().parse::<Value>().unwrap()
     };
-    let said = text(&served.client, "op", json!({})).await;
+    let said = served.client.expect_text("op", json!({})).await;
     assert!(said.chars().count() <= 40_000);
     ["90000", "page=2", "_fields", "<untrusted-api-result"]
         .iter()
         .for_each(|hint| assert_has(&said, hint));
     assert_eq!(rows(&said)[1]["id"], 1);
     assert_eq!(
-        rows(&text(&served.client, "op", json!({ "_fields": ["id"] })).await)[1],
+        rows(&served.client.expect_text("op", json!({ "_fields": ["id"] })).await)[1],
         json!({ "id": 1 })
     );
 }
@@ -281,8 +281,8 @@ async fn search_finds_plain_words_and_read_never_writes() {
         found["structuredContent"]["operations"][0],
         json!({ "name": "createIssue", "method": "POST", "path": "/issues", "summary": "Create an issue" })
     );
-    assert_has(&tool_error(&client, "read", json!({ "name": "createIssue" })).await, "write");
+    assert_has(&client.expect_error("read", json!({ "name": "createIssue" })).await, "write");
     assert!(upstream.received().await.is_empty());
-    text(&client, "write", json!({ "name": "createIssue" })).await;
+    client.expect_text("write", json!({ "name": "createIssue" })).await;
     assert_eq!(upstream.received().await[0].method, "POST");
 }

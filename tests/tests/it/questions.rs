@@ -33,8 +33,8 @@ async fn one_handler_asks_two_questions_in_both_eras_on_both_transports() {
             json!({ "action": "accept", "content": { "word": 5 } }),
         ];
         let client = way.answers(answers).connect().await.unwrap();
-        assert_eq!(text(&client, "interview", json!({})).await, "a b");
-        assert_eq!(tool_error(&client, "interview", json!({})).await, "The user declined.");
+        assert_eq!(client.expect_text("interview", json!({})).await, "a b");
+        assert_eq!(client.expect_error("interview", json!({})).await, "The user declined.");
         assert_has(client.call("interview", json!({})).await.unwrap_err().message(), "`word`");
     }
 }
@@ -71,7 +71,7 @@ async fn urls_sampling_and_roots_work_in_both_eras() {
         };
         let client =
             Client::at(server.clone()).revision(era).answer_with(answer).connect().await.unwrap();
-        assert_eq!(text(&client, "t", json!({})).await, "Accepted(()) hello file:///a");
+        assert_eq!(client.expect_text("t", json!({})).await, "Accepted(()) hello file:///a");
     }
 }
 
@@ -144,7 +144,7 @@ async fn a_changed_question_is_asked_again_and_a_swallowed_error_still_asks() {
         .connect()
         .await
         .unwrap();
-    assert_eq!(text(&client, "t", json!({})).await, "0 about one");
+    assert_eq!(client.expect_text("t", json!({})).await, "0 about one");
 }
 
 #[tokio::test(start_paused = true)]

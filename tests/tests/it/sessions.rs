@@ -43,7 +43,7 @@ async fn an_unknown_session_gets_404_and_initialize_starts_afresh() {
         );
     }
     assert_eq!(
-        text(&client_of(&stale, MODERN).await, "echo", json!({ "text": "ignored" })).await,
+        client_of(&stale, MODERN).await.expect_text("echo", json!({ "text": "ignored" })).await,
         "ignored"
     );
 }
@@ -239,7 +239,7 @@ async fn the_get_stream_replays_changes_and_catches_up_when_it_cannot() {
     let client = client_of(&endpoint(interactive()), LEGACY).await;
     let session = client.endpoint().unwrap();
     let start = session.get().await.unwrap().event().await.unwrap().unwrap().id.unwrap();
-    text(&client, "toggle", json!({})).await;
+    client.expect_text("toggle", json!({})).await;
     let mut resumed = resume(&session, &start).await.timeout(Duration::from_hours(1));
     assert_eq!(
         resumed.message().await.unwrap().unwrap()["method"],
@@ -249,7 +249,7 @@ async fn the_get_stream_replays_changes_and_catches_up_when_it_cannot() {
     // A resumed reader keeps the stream alive for as long as it likes.
     let much_later = async {
         sleep(Duration::from_mins(20)).await;
-        text(&client, "toggle", json!({})).await;
+        client.expect_text("toggle", json!({})).await;
     };
     assert_eq!(
         tokio::join!(resumed.message(), much_later).0.unwrap().unwrap()["method"],

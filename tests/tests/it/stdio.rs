@@ -223,7 +223,7 @@ async fn sigterm_ends_the_process_with_stdin_open_and_a_thread_stuck() {
 #[tokio::test]
 async fn a_deadline_is_answered() {
     let client = Client::spawn(fixture(&["tight"])).connect().await.unwrap();
-    assert_has(&tool_error(&client, "grind", json!({})).await, "deadline");
+    assert_has(&client.expect_error("grind", json!({})).await, "deadline");
     await_tally(&client, "stopped", 1).await;
 }
 

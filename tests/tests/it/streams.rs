@@ -39,12 +39,12 @@ async fn subscribers_hear_only_of_what_they_asked_for() {
         let client = way.connect().await.unwrap();
         let mut changes = client.subscribe(&["test://watched"]).await.unwrap();
         for uri in ["test://other", "test://watched"] {
-            text(&client, "touch", json!({ "uri": uri })).await;
+            client.expect_text("touch", json!({ "uri": uri })).await;
         }
         assert_eq!(changes.next().await.unwrap()["params"]["uri"], "test://watched");
-        text(&client, "toggle", json!({})).await;
+        client.expect_text("toggle", json!({})).await;
         assert_eq!(changes.next().await.unwrap()["method"], "notifications/tools/list_changed");
-        assert_eq!(text(&client, "extra", json!({ "text": "new" })).await, "new");
+        assert_eq!(client.expect_text("extra", json!({ "text": "new" })).await, "new");
     }
 }
 

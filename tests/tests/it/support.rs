@@ -82,29 +82,18 @@ pub(crate) async fn post(endpoint: &Endpoint, body: impl ToString) -> (u16, Valu
     (reply.status, reply.response().await.unwrap())
 }
 
-pub(crate) async fn text(client: &Client, tool: &str, arguments: Value) -> String {
-    let result = client.call(tool, arguments).await.unwrap();
-    assert!(!result.is_error, "{}", result.text());
-    result.text()
-}
-
-pub(crate) async fn tool_error(client: &Client, tool: &str, arguments: Value) -> String {
-    let result = client.call(tool, arguments).await.unwrap();
-    assert!(result.is_error, "it succeeded: {}", result.text());
-    result.text()
-}
-
 /// Waits until the fixture's tally of naps has this count.
 pub(crate) async fn await_tally(client: &Client, counter: &str, count: u32) {
     for _ in 0..2_000 {
-        if serde_json::from_str::<Value>(&text(client, "tally", json!({})).await).unwrap()[counter]
+        if serde_json::from_str::<Value>(&client.expect_text("tally", json!({})).await).unwrap()
+            [counter]
             == count
         {
             return;
         }
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    panic!("{counter} never reached {count}: {}", text(client, "tally", json!({})).await);
+    panic!("{counter} never reached {count}: {}", client.expect_text("tally", json!({})).await);
 }
 
 #[track_caller]

@@ -53,7 +53,7 @@ async fn one_tool_asks_before_and_inside_its_task_and_serves_clients_without_tas
     });
     let server = endpoint(Server::new("s").tool(tool));
     let client = tasker(&server).await;
-    assert_eq!(text(&client, "t", json!({})).await, "ab");
+    assert_eq!(client.expect_text("t", json!({})).await, "ab");
     assert!(
         client
             .notifications()
@@ -68,7 +68,7 @@ async fn one_tool_asks_before_and_inside_its_task_and_serves_clients_without_tas
             .await
             .unwrap();
         assert_eq!(
-            (text(&client, "t", json!({})).await, client.notifications()),
+            (client.expect_text("t", json!({})).await, client.notifications()),
             ("cd".into(), vec![])
         );
     }

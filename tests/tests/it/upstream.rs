@@ -78,7 +78,7 @@ async fn other_failures_are_tool_errors_with_their_hints() {
     ];
     for (reply, hint) in cases {
         let (client, _upstream) = forwarding_to(reply).await;
-        let said = tool_error(&client, "fetch", json!({})).await;
+        let said = client.expect_error("fetch", json!({})).await;
         assert_has(&said, hint);
         assert!(!said.contains("the-callers-token") && !said.contains("main.go"), "{said}");
     }
@@ -100,7 +100,7 @@ async fn odd_upstreams_and_odd_clients_have_their_settings() {
     let forbidding = MockUpstream::answering(403, json!({})).await;
     let client =
         caller(serve(origin(&forbidding).forward("authorization").forbidden_as_tool_error())).await;
-    assert_has(&tool_error(&client, "fetch", json!({})).await, "403");
+    assert_has(&client.expect_error("fetch", json!({})).await, "403");
 }
 
 #[tokio::test]
@@ -119,9 +119,9 @@ async fn the_servers_own_credential_is_reread_once_and_never_a_401() {
         origin(&upstream).credential(Place::Bearer, Credential::from_file(file.path()).unwrap()),
     ))
     .await;
-    assert_has(&tool_error(&client, "fetch", json!({})).await, "own credential");
+    assert_has(&client.expect_error("fetch", json!({})).await, "own credential");
     std::fs::write(&file, "\u{feff}new\r\n").unwrap();
-    text(&client, "fetch", json!({})).await;
+    client.expect_text("fetch", json!({})).await;
     assert_eq!(upstream.received().await.last().unwrap().headers["authorization"], "Bearer new");
 }
 
@@ -175,9 +175,9 @@ async fn only_named_headers_go_upstream_and_callers_share_nothing() {
 async fn an_argument_cannot_leave_its_place() {
     let (client, upstream) = forwarding_to(ResponseTemplate::new(200)).await;
     for name in ["..", ".", ""] {
-        tool_error(&client, "fetch", json!({ "name": name })).await;
+        client.expect_error("fetch", json!({ "name": name })).await;
     }
-    text(&client, "fetch", json!({ "name": "a/b?c&d#" })).await;
+    client.expect_text("fetch", json!({ "name": "a/b?c&d#" })).await;
     let [request] = &upstream.received().await[..] else { panic!("one request should arrive") };
     assert_eq!(
         (request.url.path(), request.url.query()),
@@ -192,7 +192,7 @@ async fn another_origins_refusal_is_not_the_callers() {
         MockUpstream::with(ResponseTemplate::new(302).insert_header("location", other.url())).await;
     let server = serve(origin(&upstream).forward("authorization"))
         .egress(|settings| settings.allow_origin(other.url()));
-    assert_has(&tool_error(&caller(server).await, "fetch", json!({})).await, "401");
+    assert_has(&caller(server).await.expect_error("fetch", json!({})).await, "401");
     assert!(!other.received().await[0].headers.contains_key("authorization"));
 }
 
@@ -224,8 +224,8 @@ async fn a_tool_with_its_own_client_reads_only_what_is_forwarded() {
         Server::new("test").forward("x-password").tool(Tool::new("read", read).args(["header"]));
     let client =
         client_of(&endpoint(server).header("x-password", "p").header("x-other", "o"), MODERN).await;
-    assert_eq!(text(&client, "read", json!({ "header": "x-password" })).await, "p");
-    assert_eq!(text(&client, "read", json!({ "header": "x-other" })).await, "none");
+    assert_eq!(client.expect_text("read", json!({ "header": "x-password" })).await, "p");
+    assert_eq!(client.expect_text("read", json!({ "header": "x-other" })).await, "none");
 }
 
 #[tokio::test]
@@ -233,7 +233,7 @@ async fn a_basic_credential_is_masked_in_every_form() {
     let echo = "Basic c3ZjOmEgbG9uZyB3b3Jk, svc:a long word, a long word";
     let upstream = MockUpstream::with(ResponseTemplate::new(400).set_body_string(echo)).await;
     let origin = origin(&upstream).credential(Place::Basic, Secret::from("svc:a long word"));
-    let said = tool_error(&caller(serve(origin)).await, "fetch", json!({})).await;
+    let said = caller(serve(origin)).await.expect_error("fetch", json!({})).await;
     assert_has(&said, "Basic [credential], [credential], [credential]");
     assert!(
         echo.starts_with(upstream.received().await[0].headers["authorization"].to_str().unwrap())
@@ -251,7 +251,7 @@ async fn a_query_credential_follows_redirects_within_its_origin() {
     .await;
     let server = serve(origin(&upstream).forward_to("authorization", Place::Query("key".into())));
     let client = caller(server.egress(|settings| settings.allow_origin(other.url()))).await;
-    text(&client, "fetch", json!({})).await;
+    client.expect_text("fetch", json!({})).await;
     let received = [upstream.received().await, other.received().await].concat();
     assert_eq!(
         Vec::from_iter(received.iter().map(|request| request.url.query())),
@@ -283,9 +283,9 @@ async fn a_write_answered_with_303_succeeds_whatever_follows() {
     })
     .await;
     let client = poster(&upstream, Duration::from_secs(30)).await;
-    assert_eq!(text(&client, "post", json!({ "target": "?/made" })).await, "200 the item");
+    assert_eq!(client.expect_text("post", json!({ "target": "?/made" })).await, "200 the item");
     for next in ["/down", &format!("http://{}/", refused.address()), "http://:"] {
-        let said = text(&client, "post", json!({ "target": format!("?{next}") })).await;
+        let said = client.expect_text("post", json!({ "target": format!("?{next}") })).await;
         assert_eq!(said, format!("303 {next}"));
     }
     assert_eq!(refused.connections(), 0);
@@ -302,11 +302,11 @@ async fn a_failed_write_says_what_may_have_become_of_it() {
     for (reply, timeout, warning) in cases {
         let upstream = MockUpstream::with(reply).await;
         let client = poster(&upstream, timeout).await;
-        assert_has(&tool_error(&client, "post", json!({ "target": "/items" })).await, warning);
+        assert_has(&client.expect_error("post", json!({ "target": "/items" })).await, warning);
     }
     let (client, _upstream) = forwarding_to(ResponseTemplate::new(504)).await;
     assert_eq!(
-        tool_error(&client, "fetch", json!({})).await,
+        client.expect_error("fetch", json!({})).await,
         "the vault answered 504 Gateway Timeout."
     );
 }
@@ -315,7 +315,7 @@ async fn a_failed_write_says_what_may_have_become_of_it() {
 async fn an_encoded_target_cannot_extend_the_base_path() {
     let upstream = MockUpstream::answering(200, json!({})).await;
     let client = poster(&upstream, Duration::from_secs(30)).await;
-    assert_has(&tool_error(&client, "post", json!({ "target": "2" })).await, "slash");
+    assert_has(&client.expect_error("post", json!({ "target": "2" })).await, "slash");
     assert!(upstream.received().await.is_empty());
 }
 

@@ -35,7 +35,7 @@ async fn only_reading_operations_exist_until_writable_and_the_key_goes_where_the
             .unwrap();
     assert_eq!(client.tools().await.unwrap().assert_sound().names(), ["listNotes"]);
     client.call("deleteNotes", json!({})).await.unwrap_err();
-    text(&client, "listNotes", json!({})).await;
+    client.expect_text("listNotes", json!({})).await;
     assert_eq!(
         Vec::from_iter(upstream.received().await.iter().map(|request| request.url.query())),
         [Some("k=the-key")]

@@ -26,26 +26,26 @@ async fn the_four_tools_read_a_pdf() {
             .len(),
         4
     );
-    let said = text(&client, "extract", json!({ "path": "A.PDF", "pages": "1,3" })).await;
+    let said = client.expect_text("extract", json!({ "path": "A.PDF", "pages": "1,3" })).await;
     assert_has(&said, &["pages 1,3 of 3", "first leaf", "third", "<untrusted-document"]);
     assert!(!said.contains("second"));
     assert_has(
-        &tool_error(&client, "extract", json!({ "path": "A.PDF", "pages": "9" })).await,
+        &client.expect_error("extract", json!({ "path": "A.PDF", "pages": "9" })).await,
         &["has 3"],
     );
     assert_has(
-        &text(&client, "extract", json!({ "path": "A.PDF", "format": "json" })).await,
+        &client.expect_text("extract", json!({ "path": "A.PDF", "format": "json" })).await,
         &["\"bbox\"", "\"page\":2"],
     );
     assert_has(
-        &text(&client, "search", json!({ "path": ".", "pattern": "LEAF" })).await,
+        &client.expect_text("search", json!({ "path": ".", "pattern": "LEAF" })).await,
         &["text: 3.", "b.md"],
     );
     assert_has(
-        &text(&client, "search", json!({ "path": "A.PDF", "pattern": "s.cond|third" })).await,
+        &client.expect_text("search", json!({ "path": "A.PDF", "pattern": "s.cond|third" })).await,
         &["expression: 2."],
     );
-    assert_has(&text(&client, "info", at("A.PDF")).await, &["sha256"]);
+    assert_has(&client.expect_text("info", at("A.PDF")).await, &["sha256"]);
     let image = client.call_json("render", json!({ "path": "A.PDF", "page": 2 })).await.unwrap();
     assert!(
         BASE64_STANDARD
@@ -55,7 +55,7 @@ async fn the_four_tools_read_a_pdf() {
     );
 
     std::fs::write(folder.path("A.PDF"), pdf::of_lines(&["changed"])).unwrap();
-    assert_has(&text(&client, "extract", at("A.PDF")).await, &["changed"]);
+    assert_has(&client.expect_text("extract", at("A.PDF")).await, &["changed"]);
     assert_has(&run(&mut sluicegate(&["extract", &folder.path("A.PDF")])).1, &["changed"]);
 }
 
@@ -83,13 +83,13 @@ async fn only_plain_visible_files_under_the_root_are_read() {
         "pipe.txt",
         &format!("file://{secret}"),
     ] {
-        tool_error(&client, "extract", at(path)).await;
+        client.expect_error("extract", at(path)).await;
     }
     assert_has(
-        &text(&client, "search", json!({ "path": ".", "pattern": "marked" })).await,
+        &client.expect_text("search", json!({ "path": ".", "pattern": "marked" })).await,
         &["text: 0."],
     );
-    assert_has(&tool_error(&docs(&[]).await, "extract", at(&secret)).await, &["--root"]);
+    assert_has(&docs(&[]).await.expect_error("extract", at(&secret)).await, &["--root"]);
 }
 
 #[tokio::test]
@@ -103,14 +103,14 @@ async fn what_cannot_be_read_is_named() {
         ("big.txt", &[b'a'; 3 << 20]),
     ]);
     let client = folder.docs(&["--max-document", "2"]).await;
-    let said = text(&client, "extract", at("mixed.pdf")).await;
+    let said = client.expect_text("extract", at("mixed.pdf")).await;
     let (notice, body) = said.split_once("<untrusted").unwrap();
     assert_has(notice, &["2", "render"]);
     assert_has(body, &["one", "A\n"]);
     for (path, cause) in
         [("cut.pdf", "truncated"), ("noise.pdf", "not a"), ("big.txt", "too large")]
     {
-        assert_has(&tool_error(&client, "extract", at(path)).await, &[cause]);
+        assert_has(&client.expect_error("extract", at(path)).await, &[cause]);
     }
 }
 
@@ -133,11 +133,11 @@ async fn a_file_that_ends_the_parser_costs_one_call() {
         ("good.pdf", &pdf::of_lines(&["fine"])),
     ]);
     let client = folder.docs(&["--parser-memory", "128"]).await;
-    assert_has(&text(&client, "extract", at("arrays.pdf")).await, &["deep"]);
+    assert_has(&client.expect_text("extract", at("arrays.pdf")).await, &["deep"]);
     for (path, cause) in [("bomb.pdf", "memory"), ("divs.html", "nest"), ("garbled.pdf", "damaged")]
     {
-        assert_has(&tool_error(&client, "extract", at(path)).await, &[cause]);
-        assert_has(&text(&client, "extract", at("good.pdf")).await, &["fine"]);
+        assert_has(&client.expect_error("extract", at(path)).await, &[cause]);
+        assert_has(&client.expect_text("extract", at("good.pdf")).await, &["fine"]);
     }
 }
 
@@ -186,16 +186,19 @@ async fn form_values_are_read_and_found_on_their_pages() {
         .replace("/Contents 7 0 R", &format!("/Contents 7 0 R/Annots[{town}]"));
     let folder = Folder::with(&[("form.pdf", form.as_bytes())]);
     let client = folder.docs(&[]).await;
-    assert_has(&text(&client, "extract", at("form.pdf")).await, &["Name:\n[form field] name: Ada"]);
     assert_has(
-        &text(&client, "search", json!({ "path": "form.pdf", "pattern": "Bath" })).await,
+        &client.expect_text("extract", at("form.pdf")).await,
+        &["Name:\n[form field] name: Ada"],
+    );
+    assert_has(
+        &client.expect_text("search", json!({ "path": "form.pdf", "pattern": "Bath" })).await,
         &["page 2: "],
     );
     assert_has(
-        &text(&client, "extract", json!({ "path": "form.pdf", "format": "json" })).await,
+        &client.expect_text("extract", json!({ "path": "form.pdf", "format": "json" })).await,
         &["[1.0,2.0,3.0,4.0]"],
     );
-    assert_has(&text(&client, "info", at("form.pdf")).await, &["\"value\":\"Ada\""]);
+    assert_has(&client.expect_text("info", at("form.pdf")).await, &["\"value\":\"Ada\""]);
 }
 
 #[tokio::test]
@@ -207,7 +210,7 @@ async fn a_lost_symbol_is_noted() {
         "a.pdf",
         &pdf::of_pages(pages.iter().map(|page| pdf::stream("", page.as_bytes()))),
     )]);
-    let said = text(&folder.docs(&[]).await, "extract", at("a.pdf")).await;
+    let said = folder.docs(&[]).await.expect_text("extract", at("a.pdf")).await;
     assert_has(&said, &["symbols are missing or wrong: page 2.", "Indonesia"]);
 }
 
@@ -220,8 +223,11 @@ async fn text_is_found_however_it_was_saved_or_else_the_cause_is_named() {
         ("legacy.txt", b"caf\xe9"),
         ("empty.txt", b""),
     ]);
-    let said =
-        text(&folder.docs(&[]).await, "search", json!({ "path": ".", "pattern": "café" })).await;
+    let said = folder
+        .docs(&[])
+        .await
+        .expect_text("search", json!({ "path": ".", "pattern": "café" }))
+        .await;
     assert_has(
         &said,
         &[

@@ -9,12 +9,10 @@ use std::sync::Arc;
 
 async fn fetched(body: &[u8], media: &str, format: Option<&str>) -> String {
     let site = MockUpstream::with(ResponseTemplate::new(200).set_body_raw(body, media)).await;
-    text(
-        &docs(&["--allow-origin", &site.url()]).await,
-        "extract",
-        json!({ "path": site.url(), "format": format }),
-    )
-    .await
+    docs(&["--allow-origin", &site.url()])
+        .await
+        .expect_text("extract", json!({ "path": site.url(), "format": format }))
+        .await
 }
 
 #[tokio::test]
@@ -58,7 +56,7 @@ async fn an_allowed_origin_is_read_over_tls() {
     });
     let folder = Folder::with(&[("ca.pem", made.cert.pem().as_bytes())]);
     let client = docs(&["--allow-origin", &url, "--ca-file", &folder.path("ca.pem")]).await;
-    assert_has(&text(&client, "extract", json!({ "path": url })).await, &["sealed"]);
+    assert_has(&client.expect_text("extract", json!({ "path": url })).await, &["sealed"]);
 }
 
 #[tokio::test]
@@ -71,7 +69,7 @@ async fn an_endless_download_ends_at_the_limit() {
         std::io::copy(&mut b"HTTP/1.1 200 OK\r\n\r\n".chain(std::io::repeat(b'a')), &mut stream)
     });
     let client = docs(&["--allow-origin", &url, "--max-document", "4"]).await;
-    assert_has(&tool_error(&client, "extract", json!({ "path": url })).await, &["too large"]);
+    assert_has(&client.expect_error("extract", json!({ "path": url })).await, &["too large"]);
 }
 
 #[tokio::test]

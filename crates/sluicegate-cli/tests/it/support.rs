@@ -52,18 +52,6 @@ pub(crate) async fn docs(options: &[&str]) -> Client {
     Client::spawn(command).timeout(std::time::Duration::from_secs(60)).connect().await.unwrap()
 }
 
-pub(crate) async fn text(client: &Client, tool: &str, arguments: Value) -> String {
-    let result = client.call(tool, arguments).await.unwrap();
-    assert!(!result.is_error, "{}", result.text());
-    result.text()
-}
-
-pub(crate) async fn tool_error(client: &Client, tool: &str, arguments: Value) -> String {
-    let result = client.call(tool, arguments).await.unwrap();
-    assert!(result.is_error, "it succeeded: {}", result.text());
-    result.text()
-}
-
 #[track_caller]
 pub(crate) fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {

@@ -16,7 +16,7 @@ fn parsers(client: &Client) -> Vec<String> {
 }
 
 async fn read_small(client: &Client) {
-    assert_has(&text(client, "extract", json!({ "path": "small.pdf" })).await, &["fine"]);
+    assert_has(&client.expect_text("extract", json!({ "path": "small.pdf" })).await, &["fine"]);
 }
 
 #[tokio::test]
@@ -31,7 +31,7 @@ async fn a_parser_is_kept_until_it_has_grown() {
     let first = parsers(&client);
     read_small(&client).await;
     assert_eq!(parsers(&client), first);
-    assert_has(&text(&client, "extract", json!({ "path": "huge.pdf" })).await, &["huge"]);
+    assert_has(&client.expect_text("extract", json!({ "path": "huge.pdf" })).await, &["huge"]);
     read_small(&client).await;
     assert!(parsers(&client).iter().any(|parser| !first.contains(parser)));
 }

@@ -93,7 +93,7 @@ async fn an_optional_body_is_left_out_or_complete() {
     let record = json!({ "required": ["a"], "properties": { "a": {}, "b": {} } });
     let optional = serve(json!(false), &record).await;
     assert!(optional.send(json!({})).await.body.is_empty());
-    assert_has(&tool_error(&optional.client, "op", json!({ "b": 1 })).await, "`a` is required");
+    assert_has(&optional.client.expect_error("op", json!({ "b": 1 })).await, "`a` is required");
     assert_eq!(serve(Value::Null, &record).await.schema().await["required"], json!(["a"]));
 
     let free = serve(json!(true), &json!({ "type": "object", "properties": {} })).await;

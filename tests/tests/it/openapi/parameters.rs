@@ -46,7 +46,7 @@ async fn a_path_argument_that_is_written_as_nothing_is_refused() {
     let served =
         Served::new(getting("/notes/{ids}", json!([parameter("path", "ids", json!({}))]))).await;
     for ids in [json!([""]), json!({}), json!([])] {
-        assert_has(&tool_error(&served.client, "op", json!({ "ids": ids })).await, "empty");
+        assert_has(&served.client.expect_error("op", json!({ "ids": ids })).await, "empty");
     }
     assert!(served.upstream.received().await.is_empty());
 }
