@@ -1,16 +1,23 @@
 //! Values that must not be printed, and values that must not be guessed.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use secrecy::{ExposeSecret, SecretString};
+use std::fmt;
+use zeroize::Zeroizing;
 
 /// A credential. It has no `Display` and no `Serialize`, and its `Debug` shows nothing.
-#[derive(Clone, Debug)]
-pub struct Secret(SecretString);
+#[derive(Clone)]
+pub struct Secret(Zeroizing<String>);
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret(..)")
+    }
+}
 
 impl Secret {
     /// The value, for the one place that must send it.
     pub fn expose(&self) -> &str {
-        self.0.expose_secret()
+        &self.0
     }
 
     /// Reads an environment variable.
@@ -47,7 +54,7 @@ impl From<String> for Secret {
 
 impl From<&str> for Secret {
     fn from(value: &str) -> Self {
-        Self(value.into())
+        value.to_owned().into()
     }
 }
 

@@ -13,6 +13,7 @@ mod output;
 mod param;
 mod prompt;
 mod resource;
+#[cfg_attr(not(feature = "validation"), path = "no_template.rs")]
 mod template;
 mod tool;
 

@@ -5,9 +5,9 @@ use bytes::{Buf, BufMut, Bytes};
 use futures_util::stream::{BoxStream, Stream, StreamExt};
 use http::StatusCode;
 use http_body::{Frame, SizeHint};
-use http_body_util::BodyExt;
 use std::convert::Infallible;
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 
@@ -82,7 +82,7 @@ pub(super) async fn read(
     }
     let (mut body, mut first, mut joined) = (pin!(body), Bytes::new(), Vec::new());
     while !body.is_end_stream() {
-        let Some(frame) = body.frame().await else { break };
+        let Some(frame) = poll_fn(|cx| body.as_mut().poll_frame(cx)).await else { break };
         let broken = |_| {
             (
                 StatusCode::BAD_REQUEST,

@@ -3,11 +3,12 @@
 use crate::error::{Error, Result};
 use crate::wire::Node;
 use serde_json::Value;
+use std::sync::Arc;
 
 pub(super) enum Validator {}
 
 impl Validator {
-    pub(super) fn new(_: &Value) -> Result<Self> {
+    pub(super) fn new(_: &Arc<Value>) -> Result<Self> {
         Err(Error::new(
             "its schema says more than plain types enforce; turn on sluicegate's `validation` feature",
         ))

@@ -48,7 +48,7 @@ impl<'a> Object<'a> {
         if text.len() < 128 {
             self.value(key, &text);
         } else {
-            json_escape_simd::escape_into(text, self.key(key));
+            escape_simd::json::escape_into(text, self.key(key));
         }
     }
 
