@@ -111,6 +111,15 @@ impl Options {
             let stated = description.stated_base_url();
             Error::new(format!("say where the API is with --base-url. The description suggests {stated:.200}, but only you can vouch for that"))
         })?;
+        let stated = description.stated_base_url();
+        let after_host =
+            stated.split_once("//").map(|(_, rest)| rest.find('/').map_or("", |at| &rest[at..]));
+        let stated_path = after_host.unwrap_or(&stated).trim_end_matches('/');
+        if !base_url.trim_end_matches('/').ends_with(stated_path) {
+            terminal::note(&format!(
+                "the description puts the API under {stated_path:.200}, and the base URL does not end in that"
+            ));
+        }
         let title: String =
             description.title().chars().filter(|c| !c.is_control()).take(60).collect();
         let origin =

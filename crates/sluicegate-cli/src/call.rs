@@ -38,7 +38,7 @@ impl Options {
         let url = if self.target.has_command() { None } else { self.words.pop() };
         let pairs = self.words.iter().map(|word| {
             word.split_once('=')
-                .ok_or_else(|| Failure::Usage(format!("write the argument {word:?} as KEY=VALUE")))
+                .ok_or_else(|| Failure::Usage(format!("write the argument {word:?} as KEY=VALUE, and put the tool first and the URL last")))
         });
         let pairs = pairs.collect::<Result<Vec<_>, _>>()?;
         if let Some((key, _)) = pairs.iter().find(|(key, value)| {

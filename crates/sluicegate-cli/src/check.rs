@@ -51,7 +51,7 @@ impl Options {
                 .filter(|finding| finding.severity == Severity::Fault)
                 .count();
             terminal::print(&format!(
-                "{faults} faults, {} warnings",
+                "faults: {faults}, warnings: {}",
                 report.findings.len() - faults
             ));
         }

@@ -160,11 +160,14 @@ impl Api {
         let filtered = planned - operations.len();
         skipped.extend(keep_one_server(&mut operations));
         let chosen = operations.len();
-        operations.retain(|operation| self.is_writable || !operation.writes());
+        let withheld =
+            operations.extract_if(.., |operation| !self.is_writable && operation.writes());
+        let withheld = withheld.map(|operation| operation.name).collect();
         let served = operations.len();
         let mode = self.mode.unwrap_or(if served > MAX_LISTED { Mode::Search } else { Mode::Each });
         let group =
-            Served::new(self.description, operations, self.origin.name(), self.budget).group(mode);
+            Served::new(self.description, operations, withheld, self.origin.name(), self.budget)
+                .group(mode);
         Ok(Tools { group, mode, served, withheld: chosen - served, filtered, skipped })
     }
 }

@@ -8,7 +8,7 @@ use crate::operation::Operation;
 use crate::search::Index;
 use http::Method;
 use sluicegate::prelude::*;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 /// The bytes of one schema: in a list that every conversation pays for, and when it is asked for.
@@ -19,6 +19,8 @@ pub(crate) struct Served {
     description: Description,
     operations: Vec<Operation>,
     positions: HashMap<String, usize>,
+    /// The names of the operations that write, if the server is not writable.
+    withheld: HashSet<String>,
     /// Built at the first search, to keep start-up quick.
     index: OnceLock<Index>,
     upstream: String,
@@ -29,6 +31,7 @@ impl Served {
     pub(crate) fn new(
         description: Description,
         operations: Vec<Operation>,
+        withheld: HashSet<String>,
         upstream: &str,
         budget: usize,
     ) -> Arc<Self> {
@@ -41,6 +44,7 @@ impl Served {
             description,
             operations,
             positions,
+            withheld,
             index: OnceLock::new(),
             upstream: upstream.to_owned(),
             budget,
@@ -81,8 +85,9 @@ impl Served {
             finder.find(&query, limit)
         })
         .description(&format!(
-            "Find which of the {} operations of {title} does something. Start here.",
-            self.operations.len()
+            "Find which of the {} operations of {title} does something. Start here.{}",
+            self.operations.len(),
+            if self.withheld.is_empty() { "" } else { " This server only reads." }
         ))
         .args([
             Arg::new("query").description("What you want to do, in plain words").max_length(1_000),
@@ -150,6 +155,11 @@ impl Served {
     }
 
     fn named(&self, name: &str) -> Result<&Operation> {
+        if self.withheld.contains(name) {
+            return Err(Error::new(format!(
+                "{name} writes, and the operator has not made this server writable."
+            )));
+        }
         let found = self.positions.get(name).map(|&position| &self.operations[position]);
         found.ok_or_else(|| {
             Error::new(format!(

@@ -73,6 +73,8 @@ async fn routes_and_methods(start: Start) {
         server.clone().path("/health").header("host", "10.1.2.3").get().await.unwrap().status,
         200
     );
+    let (status, response) = post(&server.clone().path("/register"), "{}").await;
+    assert!(status == 404 && response.to_string().contains("no sign-in"), "{response}");
     assert_eq!(server.clone().path("/other").post(list()).await.unwrap().status, 404);
     assert_eq!(
         server.clone().header("content-type", "text/plain").post(list()).await.unwrap().status,

@@ -82,7 +82,7 @@ async fn every_form_of_serde_type_decodes() {
         json!(["Dot", { "Circle": 0.1 }, { "Line": [-8, u64::MAX] }, { "Label": { "text": "é" } }]);
     let drawing = json!({ "shapes": shapes, "layers": { "7": [true, i64::MIN] }, "more": [null] });
     assert_eq!(
-        client.expect_text("draw", drawing.clone()).await.parse::<Value>().unwrap(),
+        client.call("draw", drawing.clone()).await.unwrap().json::<Value>().unwrap(),
         drawing
     );
     assert_eq!(client.expect_text("raw", json!({ "json": { "a": [1] } })).await, r#"{"a":[1]}"#);
@@ -101,6 +101,19 @@ async fn plain_types_name_their_faults_and_never_quote_them() {
     assert_eq!(client.expect_text("nap", json!({ "ms": "0", "text": null })).await, "rested");
     let (_, response) = post(&endpoint(plain()), call(1, "squares", json!([1]))).await;
     assert_has(text_of(&response), "must be an object");
+}
+
+#[tokio::test]
+async fn a_misspelt_argument_is_refused_and_a_clients_own_is_ignored() {
+    let page = |page_size: Option<u8>, id: Option<u8>| format!("{page_size:?} {id:?}");
+    let client =
+        connect(Server::new("s").tool(Tool::new("page", page).args(["page_size", "id"]))).await;
+    for name in ["pageSize", "page_sizes", "pag_size", "page_siez", "page_site"] {
+        let error = client.expect_error("page", json!({ name: 1 })).await;
+        assert_has(&error, &format!("no `{name}`; did you mean `page_size`?"));
+    }
+    let extras = json!({ "page_size": 1, "pageSize": 2, "is": 3, "sessionId": "a" });
+    assert_eq!(client.expect_text("page", extras).await, "Some(1) None");
 }
 
 #[tokio::test]

@@ -272,6 +272,9 @@ async fn search_finds_plain_words_and_read_never_writes() {
     let filtered = serve(|api| api.except(Filter::Path("/users".into()))).await;
     assert_eq!(filtered.client.tools().await.unwrap().assert_read_only().names(), ["listIssues"]);
 
+    let reader = serve(|api| api.mode(Mode::Search)).await.client;
+    assert_has(&reader.expect_error("read", json!({ "name": "createIssue" })).await, "writable");
+
     let Served { client, upstream } = serve(|api| api.mode(Mode::Search).writable(true)).await;
     let found = client
         .call_json("find_operations", json!({ "query": "adding a new issue" }))

@@ -54,3 +54,15 @@ async fn a_fetched_description_cannot_name_where_credentials_go() {
     assert_eq!((code, wire.connections()), (1, 0));
     assert_has(&said, &["--base-url"]);
 }
+
+#[test]
+fn a_base_url_that_lacks_the_descriptions_path_gets_a_note() {
+    let mut description = description();
+    description["servers"] = json!([{ "url": "https://notes.invalid/api/v1" }]);
+    let folder = Folder::with(&[("notes.json", description.to_string().as_bytes())]);
+    let is_noted = |base| {
+        let said = run(&mut sluicegate(&["api", &folder.path("notes.json"), "--base-url", base])).1;
+        said.contains("under /api/v1")
+    };
+    assert!(is_noted("https://notes.invalid") && !is_noted("https://notes.invalid/api/v1/"));
+}

@@ -45,6 +45,7 @@ async fn exit_codes_tell_failures_apart_and_control_characters_stay_out() {
         );
     }
     assert_eq!(run(&mut sluicegate(&["check", &url])).0, 0);
+    assert_eq!(run(&mut sluicegate(&["check", "--call", "listNotes={}", &url])).0, 4);
     assert_eq!(run(&mut sluicegate(&["list", "--", &folder.path("absent")])).0, 3);
     let noisy = format!("echo hello; exec '{PROGRAM}' docs");
     let (code, said) = run(&mut sluicegate(&["check", "--", "sh", "-c", &noisy]));

@@ -58,7 +58,7 @@ impl Report {
 /// Checks a server. It calls only the tools in `calls`, each with its arguments.
 ///
 /// # Errors
-/// If the server cannot be greeted in either era.
+/// If the server cannot be greeted in either era, or refuses the credential for a call.
 pub async fn run(mut target: ClientBuilder, calls: &[(String, Value)]) -> Result<Report> {
     let (mut report, mut refusal) = (Report::default(), None);
     // The older era goes first: every server answers `initialize` at once, if only to refuse it.
@@ -72,7 +72,7 @@ pub async fn run(mut target: ClientBuilder, calls: &[(String, Value)]) -> Result
         match client.handshake(patience).await {
             Ok(()) => {
                 report.revisions.push(client.revision());
-                check_tools(&client, calls, &mut report).await;
+                check_tools(&client, calls, &mut report).await?;
                 match &client.transport {
                     Transport::Http(endpoint) => check_http(&client, endpoint, &mut report).await,
                     Transport::Process(process) => check_stdio(&client, process, &mut report).await,
@@ -102,13 +102,16 @@ fn open(target: &mut ClientBuilder, revision: Revision) -> Result<Client> {
     Ok(client)
 }
 
-async fn check_tools(client: &Client, calls: &[(String, Value)], report: &mut Report) {
+async fn check_tools(client: &Client, calls: &[(String, Value)], report: &mut Report) -> Result {
     if client.greeting()["capabilities"].get("tools").is_none() && calls.is_empty() {
-        return;
+        return Ok(());
     }
     let tools = match client.tools().await {
         Ok(tools) => tools,
-        Err(error) => return report.add(Rule::BrokenList.found(error.message())),
+        Err(error) => {
+            report.add(Rule::BrokenList.found(error.message()));
+            return Ok(());
+        }
     };
     (report.tools, report.tool_list_bytes) = (tools.len(), tools.bytes());
     tools.findings().into_iter().for_each(|finding| report.add(finding));
@@ -116,22 +119,23 @@ async fn check_tools(client: &Client, calls: &[(String, Value)], report: &mut Re
     for (name, arguments) in
         calls.iter().filter(|_| report.revisions.len() == 1).collect::<Vec<_>>()
     {
-        if let Err(why) = check_call(client, &tools, name, arguments).await {
+        let checked = match client.call_json(name, arguments.clone()).await {
+            Err(error)
+                if error.rejection().is_some() || matches!(error.status(), Some(401 | 403)) =>
+            {
+                return Err(error);
+            }
+            Err(error) => Err(error.message().to_owned()),
+            Ok(result) => check_result(&tools, name, &result),
+        };
+        if let Err(why) = checked {
             report.findings.push(Rule::BrokenCall.found(format!("{name}: {why:.300}")));
         }
     }
+    Ok(())
 }
 
-async fn check_call(
-    client: &Client,
-    tools: &ToolList,
-    name: &str,
-    arguments: &Value,
-) -> Result<(), String> {
-    let result = client
-        .call_json(name, arguments.clone())
-        .await
-        .map_err(|error| error.message().to_owned())?;
+fn check_result(tools: &ToolList, name: &str, result: &Value) -> Result<(), String> {
     if !result["content"].is_array() {
         return Err("the result has no content".into());
     }

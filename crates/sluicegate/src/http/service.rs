@@ -12,6 +12,8 @@ use http::header::{self, HeaderValue};
 use http::{Method, StatusCode, Uri, request::Parts};
 use std::sync::Arc;
 
+const NO_SIGN_IN: &str = "This server has no sign-in. It refused the token in your client's headers, or got none; check that token.";
+
 /// What the builder collects for HTTP.
 #[derive(Default)]
 pub(crate) struct Settings {
@@ -154,10 +156,12 @@ impl HttpService {
                 guard::share(&mut response, HeaderValue::from_static("*"));
                 response
             }
+            // A client that gets a 401 and finds no metadata tries this path, and shows its answer.
+            ("/register", None) => self.refuse(StatusCode::NOT_FOUND, None, NO_SIGN_IN),
             _ => self.refuse(
                 StatusCode::NOT_FOUND,
                 None,
-                format!("Nothing is here. The MCP endpoint is {:/<1}", self.0.path),
+                format!("Nothing is here. The MCP endpoint's URL ends in {:/<1}", self.0.path),
             ),
         }
     }

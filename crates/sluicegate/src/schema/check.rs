@@ -1,5 +1,6 @@
 //! Enforces a schema.
 
+use super::misspelling;
 use super::repair::repaired;
 use super::validator::Validator;
 use crate::error::{Error, Result};
@@ -45,12 +46,15 @@ impl Checker {
 
     pub(crate) fn accepts(&self, value: Node<'_>) -> bool {
         self.validator.as_ref().is_none_or(|validator| validator.accepts(value))
+            && misspelling::find(value, &self.schema).is_none()
     }
 
     /// The value with clients' known slips undone, or else what is wrong with it.
     pub(crate) fn repaired(&self, value: Value) -> Result<Value, String> {
         let value = repaired(value, &self.schema);
-        self.check(Tape::new().hold(&value))?;
+        let mut tape = Tape::new();
+        let node = tape.hold(&value);
+        misspelling::find(node, &self.schema).map_or_else(|| self.check(node), Err)?;
         Ok(value)
     }
 

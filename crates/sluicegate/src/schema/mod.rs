@@ -2,6 +2,7 @@
 
 mod check;
 mod generate;
+mod misspelling;
 mod repair;
 #[cfg_attr(not(feature = "validation"), path = "no_validator.rs")]
 mod validator;

@@ -141,22 +141,21 @@ impl Reply {
         let (link, warning) = (self.link.clone(), self.effect.warning());
         serde_json::from_slice(&self.bytes().await?).map_err(|error| {
             // serde quotes the value that it could not use, and the body may hold secrets.
-            let place = format!(
-                "{:?} error at line {}, column {}",
-                error.classify(),
-                error.line(),
-                error.column()
-            );
             let message = error.to_string();
             let hint = message
                 .find("missing field")
                 .or(message.rfind(", expected"))
+                .or(message.rfind("at line"))
                 .map_or("", |at| &message[at..]);
             Error::new(format!(
                 "{} sent a reply that this server could not read.{warning}",
                 link.origin.name
             ))
-            .because(format!("{place}: {}", hint.trim_start_matches(", ")))
+            .because(format!(
+                "{:?} error: {}",
+                error.classify(),
+                hint.trim_start_matches(", ")
+            ))
         })
     }
 }

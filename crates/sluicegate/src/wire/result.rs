@@ -1,6 +1,7 @@
 //! What handlers produce.
 
 use super::content::{Content, ResourceContents, Role};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 
@@ -55,6 +56,11 @@ impl ToolResult {
         let json = serde_json::value::to_raw_value(value)?;
         let text = Content::text(json.get());
         Ok(Self { structured_content: Some(json), ..Self::new([text]) })
+    }
+
+    /// The structured content, decoded. If there is none, that is read as null.
+    pub fn json<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        serde_json::from_str(self.structured_content.as_deref().unwrap_or(RawValue::NULL).get())
     }
 
     /// The text blocks, joined by line breaks.
