@@ -1,7 +1,7 @@
 //! Runs Sluicegate beside its peers under checked load, and prints Markdown tables. Linux only.
 //!
 //! - `cargo xtask bench` measures everything, and draws `docs/speed.svg`.
-//! - `cargo xtask bench image,1 in flight,memory` measures the rows whose names hold any of these
+//! - `cargo xtask bench image + 1 in flight + memory` measures the rows whose names hold any of these
 //!   phrases. `headline` stands for the rows of the chart.
 //! - `cargo xtask bench build` measures the build of a first server.
 //!
@@ -40,7 +40,7 @@ async fn main() -> Result {
     }
     let is_chosen = |name: &str| {
         words.is_empty()
-            || words.split(',').map(str::trim).any(|phrase| name.to_lowercase().contains(phrase))
+            || words.split('+').map(str::trim).any(|phrase| name.to_lowercase().contains(phrase))
     };
     let mut workloads = workloads::all();
     workloads.retain(|row| is_chosen(&row.name) || (row.is_headline && is_chosen("headline")));

@@ -8,7 +8,7 @@ use futures_channel::mpsc;
 use futures_util::StreamExt;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, Implementation,
-    InitializeRequestParams, ProtocolVersion, ServerConfig, ServerResult,
+    InitializeRequestParams, ProtocolVersion, RequestId, ServerConfig, ServerResult,
 };
 use rmcp::service::{NotificationContext, RequestContext, Service, serve_directly_with_ct};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -139,10 +139,15 @@ async fn exchange<H: ServerHandler>(
     let ((to_handler, inbox), (outbox, mut from_handler)) = (mpsc::unbounded(), mpsc::channel(16));
     // It travels with a request, so that `on_initialized` has a peer and cannot hold the request up.
     let initialized = (round == 0 && caller.is_some_and(|caller| caller.follows_handshake))
-        .then(|| json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
-    let request = json!({ "jsonrpc": "2.0", "id": 0, "method": method, "params": params });
-    for message in initialized.into_iter().chain([request]) {
-        let mut message: ClientJsonRpcMessage = from_value(message)?;
+        .then(|| from_value(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })));
+    let request = Value::from_iter([("method", method.into()), ("params", params)]);
+    // rmcp would try each kind of request in turn, so the commonest is named.
+    let request = match method {
+        "tools/call" => ClientRequest::CallToolRequest(from_value(request)?),
+        _ => from_value(request)?,
+    };
+    let request = ClientJsonRpcMessage::request(request, RequestId::Number(0));
+    for mut message in initialized.transpose()?.into_iter().chain([request]) {
         if let Some(context) = context {
             message.insert_extension(context.clone());
             context

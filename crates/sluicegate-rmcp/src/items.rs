@@ -112,6 +112,10 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
+fn named(name: String, arguments: Value) -> Value {
+    Value::from_iter([("name", name.into()), ("arguments", arguments)])
+}
+
 /// Copies the listed definition onto the item.
 fn described<R>(item: Item<R>, definition: &Value) -> Item<R> {
     definition
@@ -127,15 +131,7 @@ impl<H: ServerHandler> Handlers<H> {
         let tool = Tool::new(
             name.clone(),
             async move |Args(arguments): Args<Value>, call| -> Result<ToolResult> {
-                Ok(from_value(
-                    handlers
-                        .forward(
-                            "tools/call",
-                            json!({ "name": name, "arguments": arguments }),
-                            call,
-                        )
-                        .await?,
-                )?)
+                Ok(from_value(handlers.forward("tools/call", named(name, arguments), call).await?)?)
             },
         );
         let hints = &definition["annotations"];
@@ -152,13 +148,7 @@ impl<H: ServerHandler> Handlers<H> {
             name.clone(),
             async move |Args(arguments): Args<Value>, call| -> Result<PromptResult> {
                 Ok(from_value(
-                    handlers
-                        .forward(
-                            "prompts/get",
-                            json!({ "name": name, "arguments": arguments }),
-                            call,
-                        )
-                        .await?,
+                    handlers.forward("prompts/get", named(name, arguments), call).await?,
                 )?)
             },
         );

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -58,24 +58,25 @@ struct Asked {
 
 impl Binding {
     fn digest(&self) -> String {
-        digest(json!([self.caller, self.method, self.subject, self.arguments]))
+        digest(json::to_vec(&(&self.caller, &self.method, &self.subject)), &self.arguments)
     }
 }
 
-/// Clients may reorder keys between rounds.
-fn digest(mut value: Value) -> String {
-    value.sort_all_objects();
-    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(json::to_vec(&value)))
+fn digest(mut prefix: Vec<u8>, value: &Value) -> String {
+    json::write_value(&mut prefix, value);
+    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(prefix))
 }
 
 impl Interview {
     pub(crate) fn resume(
         request: &Request<'_>,
-        binding: Binding,
+        mut binding: Binding,
         keys: &KeyRing,
         patience: Duration,
         has_session: bool,
     ) -> Result<Self, RpcError> {
+        // Clients may reorder keys between rounds.
+        binding.arguments.sort_all_objects();
         let answers = request
             .params
             .given("inputResponses")
@@ -125,7 +126,8 @@ impl Interview {
         if self.has_session || context.0.is_task.load(Relaxed) {
             return self.ask_and_wait(context, key, method, params).await;
         }
-        if let Some(answer) = self.recall(key, json!({ "method": method, "params": params }))? {
+        let question = Value::from_iter([("method", method.into()), ("params", params)]);
+        if let Some(answer) = self.recall(key, question)? {
             return Ok(answer);
         }
         // Lets the other branches of a `try_join!` ask too, so that they share this round.
@@ -134,8 +136,9 @@ impl Interview {
     }
 
     /// The answer from an earlier round. Without one, the question stays open.
-    fn recall(&self, key: &str, question: Value) -> Result<Option<Value>> {
-        let digest = digest(question.clone());
+    fn recall(&self, key: &str, mut question: Value) -> Result<Option<Value>> {
+        question.sort_all_objects();
+        let digest = digest(Vec::new(), &question);
         let mut state = self.state.lock();
         if state.open.get(key).is_some_and(|open| *open != question) {
             return Err(RpcError::internal(format!(
@@ -216,9 +219,8 @@ impl Rounds for Interview {
         state.carried.expires_ms = Timestamp::now().as_millisecond().saturating_add(patience);
         let sealed =
             self.keys.seal(&json::to_vec(&state.carried), self.binding.digest().as_bytes());
-        Some(Body::Interim(
-            "input_required",
-            json!({ "inputRequests": state.open, "requestState": sealed }),
-        ))
+        let open = Value::Object(std::mem::take(&mut state.open));
+        let members = [("inputRequests", open), ("requestState", sealed.into())];
+        Some(Body::Interim("input_required", Value::from_iter(members)))
     }
 }

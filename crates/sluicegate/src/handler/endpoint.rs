@@ -52,12 +52,14 @@ impl Function {
         }
         let mut args = assign_names(&sources, args)?;
         let (mut schema, compile) = match schema {
-            Some(given) => given,
+            Some((mut given, compile)) => {
+                give_types_to_wildcards(&mut given);
+                (given, compile)
+            }
             None => (derive_schema(&sources, &args)?, strictest_check(&sources, &args)),
         };
         args.iter_mut().flatten().for_each(Arg::keep_only_default);
         require_plain_object(&mut schema)?;
-        give_types_to_wildcards(&mut schema);
         Ok(Endpoint { start, sources, args, checker: compile(schema)?, needs: setup.needs })
     }
 }

@@ -16,8 +16,11 @@ impl Mirrored {
     /// Clients drop a tool that breaks the rules checked here.
     pub(super) fn find_all(schema: &Value) -> Result<Vec<Self>> {
         let mut found = Vec::new();
-        find(schema, &mut Vec::new(), &mut found)?;
-        if found.len() != count(schema) {
+        let marked = count(schema);
+        if marked > 0 {
+            find(schema, &mut Vec::new(), &mut found)?;
+        }
+        if found.len() != marked {
             return Err(Error::new(format!(
                 "{KEYWORD} may mark only properties, outside arrays, unions and references"
             )));
@@ -51,9 +54,10 @@ fn find(schema: &Value, path: &mut Vec<String>, found: &mut Vec<Mirrored>) -> Re
 
 fn count(value: &Value) -> usize {
     match value {
-        Value::Object(members) => {
-            usize::from(value[KEYWORD].is_string()) + members.values().map(count).sum::<usize>()
-        }
+        Value::Object(members) => members
+            .iter()
+            .map(|(key, value)| usize::from(key == KEYWORD && value.is_string()) + count(value))
+            .sum(),
         Value::Array(items) => items.iter().map(count).sum(),
         _ => 0,
     }

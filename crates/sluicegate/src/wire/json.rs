@@ -1,6 +1,7 @@
 //! Writes JSON straight into a buffer.
 
 use serde::Serialize;
+use serde_json::Value;
 
 /// Writes the members of one object straight into a buffer.
 pub(crate) struct Object<'a> {
@@ -44,12 +45,7 @@ impl<'a> Object<'a> {
 
     /// Adds a string that may be long.
     pub(crate) fn text(&mut self, key: &'static str, text: &str) {
-        // The SIMD routine wants room for six times its input, which only long text repays.
-        if text.len() < 128 {
-            self.value(key, &text);
-        } else {
-            escape_simd::json::escape_into(text, self.key(key));
-        }
+        write_text(self.key(key), text);
     }
 
     pub(crate) fn array<T>(
@@ -63,13 +59,13 @@ impl<'a> Object<'a> {
 
     pub(crate) fn extend<'m>(
         &mut self,
-        members: impl IntoIterator<Item = (&'m String, &'m serde_json::Value)>,
+        members: impl IntoIterator<Item = (&'m String, &'m Value)>,
     ) {
         for (key, value) in members {
             let out = self.next();
-            write(out, key);
+            write_text(out, key);
             out.push(b':');
-            write(out, value);
+            write_value(out, value);
         }
     }
 
@@ -92,6 +88,21 @@ pub(crate) fn array<T>(out: &mut Vec<u8>, items: &[T], mut each: impl FnMut(&mut
     out.push(b']');
 }
 
+fn write_text(out: &mut Vec<u8>, text: &str) {
+    // The SIMD routine wants room for six times its input, which only long text repays.
+    if text.len() < 128 { write(out, &text) } else { escape_simd::json::escape_into(text, out) }
+}
+
+/// As [`write`] would, with any long text on the faster path.
+pub(crate) fn write_value(out: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::String(text) => write_text(out, text),
+        Value::Array(items) => array(out, items, write_value),
+        Value::Object(members) => Object::write(out, |object| object.extend(members)),
+        scalar => write(out, scalar),
+    }
+}
+
 /// For this crate's own types, whose serialisation cannot fail.
 pub(crate) fn write(out: &mut Vec<u8>, value: &impl Serialize) {
     serde_json::to_writer(out, value).expect("protocol types always serialise");
@@ -104,7 +115,7 @@ pub(crate) fn to_vec(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// The members of an object, ready for [`Object::splice`].
-pub(crate) fn members(object: &serde_json::Value) -> String {
+pub(crate) fn members(object: &Value) -> String {
     let json = object.to_string();
     json[1..json.len() - 1].to_owned()
 }
