@@ -2,7 +2,7 @@
 //!
 //! - `cargo xtask bench` measures everything, and draws `docs/speed.svg`.
 //! - `cargo xtask bench image + 1 in flight + memory` measures the rows whose names hold any of these
-//!   phrases. `headline` stands for the rows of the chart.
+//!   phrases. `headline` stands for the rows of the chart, and draws it.
 //! - `cargo xtask bench build` measures the build of a first server.
 //!
 //! `BENCH_BINARIES` names a folder of servers to run in place of release builds. `FASTMCP_PYTHON`
@@ -56,7 +56,7 @@ async fn main() -> Result {
     let binaries = programs::build(&lines)?;
     let rig = Rig::start(binaries, workloads.iter().any(Workload::needs_redis)).await?;
     let rows = speed::report(&workloads, &rig).await?;
-    if words.is_empty() {
+    if is_chosen("headline") {
         std::fs::write(CHART, chart::draw(rows.iter().filter(|row| row.workload.is_headline)))?;
     }
     if wants_memory {

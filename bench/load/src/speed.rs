@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 
 const WARM_UP: Duration = Duration::from_millis(200);
 const ROUNDS: usize = 5;
+const HEADLINE_ROUNDS: usize = 21;
 const ROUND: Duration = Duration::from_millis(300);
-const STARTS: usize = 15;
+const STARTS: usize = 41;
 
 /// A row that fails does not stop the others, but fails the run after them.
 pub(crate) async fn report<'a>(workloads: &'a [Workload], rig: &Rig) -> Result<Vec<Row<'a>>> {
@@ -56,7 +57,7 @@ async fn measure<'a>(workload: &'a Workload, rig: &Rig) -> Result<Row<'a>> {
         for (line, script) in &scripts {
             loads.push((line, blame(line, start(line, script, WARM_UP, rig).await)?));
         }
-        for _ in 0..ROUNDS {
+        for _ in 0..if workload.is_headline { HEADLINE_ROUNDS } else { ROUNDS } {
             for ((line, load), samples) in loads.iter_mut().zip(&mut samples) {
                 samples.push(blame(line, round(load, workload.measure).await)?);
             }
