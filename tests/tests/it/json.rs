@@ -56,6 +56,16 @@ async fn the_edges_of_depth_and_of_names_agree_too() {
     }
 }
 
+#[tokio::test]
+async fn json_that_comes_wrapped_in_a_string_may_not_be_ambiguous_either() {
+    let count = |items: Vec<Value>| items.len();
+    let client = connect(Server::new("s").tool(Tool::new("count", count).args(["items"]))).await;
+    assert_eq!(client.expect_text("count", json!({ "items": r#"[{"a":1}]"# })).await, "1");
+    for items in [r#"[{"a":1,"a":2}]"#, r#"[{"$serde_json::private::RawValue":"1"}]"#] {
+        assert_has(&client.expect_error("count", json!({ "items": items })).await, "`items`");
+    }
+}
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 enum Shape {
     Dot,

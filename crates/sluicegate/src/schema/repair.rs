@@ -2,7 +2,7 @@
 //! schema, and changes a value only where the schema forbids it as it stands.
 
 use super::generate::names_type;
-use crate::wire::{Node, Tape};
+use crate::wire::{Tape, ambiguous_name};
 use serde_json::Value;
 
 /// How many references and unions are followed from one place. A schema may refer to itself.
@@ -49,10 +49,16 @@ impl<'a> Shapes<'a> {
     }
 }
 
+fn unwrapped(text: &str) -> Option<Value> {
+    let mut tape = Tape::new();
+    let value = tape.read(text.as_bytes(), WRAPPED_DEPTH).ok()?;
+    ambiguous_name(value).is_none().then(|| value.to_value())
+}
+
 fn mend(value: &mut Value, shapes: &Shapes<'_>) {
     if let Value::String(text) = value
         && !shapes.allow("string")
-        && let Ok(unwrapped) = Tape::new().read(text.as_bytes(), WRAPPED_DEPTH).map(Node::to_value)
+        && let Some(unwrapped) = unwrapped(text)
     {
         *value = unwrapped;
     }

@@ -2,20 +2,17 @@
 //!
 //! Arguments stay on the tape, so that they can be decoded straight into a handler's types.
 
-use super::decode::SERDE_JSON_MARK;
+use super::ambiguity::ambiguous_name;
 use super::error::{RpcError, Verdict, codes};
 use super::id::{self, Id};
 use super::notice::Level;
 use super::revision::Revision;
 use super::salvage;
-use super::tape::{Members, Node, Tape, View};
+use super::tape::{Node, Tape, View};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use simd_json::ErrorType;
-
-/// Up to this many names are compared pair by pair, which needs no allocation.
-const FEW_MEMBERS: usize = 16;
 
 pub(crate) enum Incoming<'a> {
     One(Message<'a>),
@@ -113,7 +110,7 @@ fn message(root: Node<'_>) -> Result<Message<'_>, Invalid> {
     if !root.is_object() {
         return Err(invalid("a message must be an object"));
     }
-    if let Some(name) = root.objects().find_map(ambiguous_name) {
+    if let Some(name) = ambiguous_name(root) {
         return Err(invalid(&format!("duplicate or reserved member `{name:.100}`")));
     }
     if root.get("jsonrpc").and_then(Node::as_str) != Some("2.0") {
@@ -142,26 +139,6 @@ fn message(root: Node<'_>) -> Result<Message<'_>, Invalid> {
         Invalid { id: None, error: RpcError::invalid_request(why) }
     })?;
     Ok(Message::Request(Request { id, method, params, meta }))
-}
-
-/// A name that another reader could take differently. A gateway and a handler must never see two
-/// different requests.
-fn ambiguous_name(members: Members<'_>) -> Option<&str> {
-    let mut names = members.map(|(name, _)| name);
-    if let Some(reserved) = names.clone().find(|name| name.starts_with(SERDE_JSON_MARK)) {
-        return Some(reserved);
-    }
-    if names.len() > FEW_MEMBERS {
-        let mut sorted = Vec::from_iter(names);
-        sorted.sort_unstable();
-        return sorted.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
-    }
-    while let Some(name) = names.next() {
-        if names.clone().any(|later| later == name) {
-            return Some(name);
-        }
-    }
-    None
 }
 
 fn response(root: Node<'_>) -> Option<Result<Value, RpcError>> {

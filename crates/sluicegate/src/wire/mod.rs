@@ -3,6 +3,7 @@
 //! This module does no I/O and imports no runtime. It is the only one that knows how the
 //! revisions differ on the wire.
 
+mod ambiguity;
 mod content;
 mod decode;
 mod error;
@@ -17,6 +18,7 @@ mod revision;
 mod salvage;
 mod tape;
 
+pub(crate) use ambiguity::ambiguous_name;
 pub use content::{Annotations, Block, Content, Icon, ResourceContents, Role};
 pub use error::RpcError;
 pub(crate) use error::{Verdict, codes};
