@@ -15,7 +15,9 @@ libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     let Ok(description) = Description::read(path) else { return };
     _ = (description.title(), description.stated_base_url(), description.vouched_base_url());
     let origin = Origin::new("api", "https://api.invalid").expect("it is valid");
-    let Ok(tools) = Api::new(description, &origin).writable(true).mode(Mode::Each).build() else { return };
+    let Ok(tools) = Api::new(description, &origin).writable(true).mode(Mode::Each).build() else {
+        return;
+    };
     let server = service(Server::new("fuzz").writable(true).merge(tools.group));
     let listed = send(&server, post(), br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
     assert!(listed.is_some_and(|reply| reply.body()[0]["result"]["tools"].is_array()));
