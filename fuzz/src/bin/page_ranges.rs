@@ -12,5 +12,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(
         numbers.is_sorted_by(|a, b| a < b) && numbers[0] >= 1 && numbers[numbers.len() - 1] <= 300
     );
+    assert!(pages.named().len() <= 100);
     assert_eq!(Pages::parse(Some(&pages.to_string()), 300), Ok(pages));
 });
