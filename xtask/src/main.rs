@@ -64,8 +64,8 @@ impl Tree {
     }
 
     fn lint(&self) -> Result {
-        self.run(&self.root, "cargo-deny check licenses sources")?;
-        self.run(&self.root, "cargo-machete")?;
+        self.run(&self.root, "cargo deny check licenses sources")?;
+        self.run(&self.root, "cargo machete")?;
         self.run(&self.programs.join("scripts"), "npm run lint")?;
         self.run(&self.root, "ruff check --no-cache bench interop")?;
         self.run(&self.root, "ruff format --check --no-cache bench interop")?;
