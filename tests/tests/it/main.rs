@@ -11,7 +11,6 @@ mod kit;
 mod library;
 mod mount;
 mod oauth;
-mod openapi;
 mod overload;
 mod questions;
 mod sessions;

@@ -1,12 +1,23 @@
 //! Tools from API descriptions, judged by what the upstream receives.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod bodies;
 mod hostile;
 mod parameters;
 
-use crate::support::*;
+use sluicegate::prelude::*;
 use sluicegate_openapi::{Api, Description, Filter, Mode};
 use sluicegate_test::wiremock::{Request, ResponseTemplate};
+use sluicegate_test::{Client, MockUpstream};
+
+async fn connect(server: Server) -> Client {
+    Client::in_process(server).connect().await.unwrap()
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
 
 struct Served {
     client: Client,
