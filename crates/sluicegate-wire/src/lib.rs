@@ -1,0 +1,42 @@
+//! The messages of the Model Context Protocol as bytes, in both directions.
+//!
+//! This crate does no I/O and needs no runtime. It is the only place that knows how the revisions
+//! differ on the wire. Server authors use it through `sluicegate`, which re-exports what they need.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Cut a stdio stream into messages | [`framing`] |
+//! | Read a message from either side | [`parse`], on a [`json::Tape`] |
+//! | Write a request or a notification | [`outgoing`] |
+//! | Write a response, in its revision's shape | [`Reply`] |
+//! | Mirror a request in HTTP headers | [`headers`] |
+
+mod content;
+mod error;
+pub mod framing;
+pub mod headers;
+mod id;
+mod invalid;
+pub mod json;
+mod level;
+mod listing;
+mod message;
+pub mod outgoing;
+mod payload;
+mod reply;
+mod request;
+mod result;
+mod revision;
+
+pub use content::{Annotations, Block, Content, Icon, ResourceContents, Role};
+pub use error::{ErrorClass, RpcError, codes};
+pub use id::Id;
+pub use invalid::InvalidMessage;
+pub use level::Level;
+pub use listing::{Cache, Definition, ListKind, ListedItem, ServerDescription, is_object_schema};
+pub use message::{Incoming, Message, Notification, Response, parse};
+pub use payload::{Payload, ServerInfo};
+pub use reply::{Replies, Reply};
+pub use request::{Meta, Request, TraceContext};
+pub use result::{Completion, Output, PromptMessage, PromptResult, ResourceResult, ToolResult};
+pub use revision::Revision;
