@@ -24,6 +24,7 @@ mod policy;
 mod request;
 mod resend;
 mod response;
+pub mod text;
 
 pub use address::AddressClass;
 pub use client::{Client, ClientBuilder};
