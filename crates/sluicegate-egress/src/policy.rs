@@ -59,6 +59,16 @@ impl Policy {
         }
     }
 
+    /// Refuses a URL that the operator has not named, by its origin or its literal address.
+    pub(crate) fn check_named(&self, url: &Url) -> Result<(), Refusal> {
+        let in_range =
+            |address| self.ranges.iter().any(|range| range.contains(&unwrapped(address)));
+        if self.names(url) || literal(url).is_some_and(in_range) {
+            return Ok(());
+        }
+        Err(Refusal::new(url, Cause::Unnamed))
+    }
+
     pub(crate) fn names(&self, url: &Url) -> bool {
         !self.origins.is_empty() && self.origins.contains(&url.origin())
     }
@@ -90,6 +100,7 @@ pub struct Refusal {
 enum Cause {
     Userinfo,
     Scheme,
+    Unnamed,
     Address(IpAddr),
 }
 
@@ -113,6 +124,11 @@ impl fmt::Display for Refusal {
                  An operator can permit it with the allow-origin setting"
             ),
             Cause::Scheme => write!(f, "refused the {scheme} scheme: only https is allowed"),
+            Cause::Unnamed => write!(
+                f,
+                "refused {origin}: only named origins are allowed. \
+                 An operator can permit it with the allow-origin or fetch setting"
+            ),
             Cause::Address(_) if self.host_is_name => write!(
                 f,
                 "refused {origin}: the name resolves to a private or otherwise non-public address. \

@@ -22,13 +22,14 @@ pub struct Request {
     query_credentials: Vec<(String, String)>,
     body: Bytes,
     budget: Budget,
+    named_only: bool,
 }
 
 impl Request {
     pub(crate) fn new(client: Client, method: Method, url: Result<Url, Error>) -> Self {
         let budget = Budget { timeout: client.0.timeout, max_bytes: client.0.max_bytes };
         let (headers, query_credentials, body) = Default::default();
-        Self { client, method, url, headers, query_credentials, body, budget }
+        Self { client, method, url, headers, query_credentials, body, budget, named_only: false }
     }
 
     /// Sets a header. One that is not valid fails the request when it is sent.
@@ -77,18 +78,26 @@ impl Request {
         self
     }
 
+    /// Refuses the public internet too. Each hop must be to an allowed origin, or to a literal
+    /// address in an allowed range. No other name is even looked up, as that would leak it.
+    pub fn named_only(mut self) -> Self {
+        self.named_only = true;
+        self
+    }
+
     /// Sends the request, follows redirects, and returns when the last reply's headers are in.
     ///
     /// A 303 after a write means that the write was done. If the page that it names cannot be had,
     /// the reply is that 303, without its body.
     pub async fn send(self) -> Result<Response, Error> {
-        let Self { client, method, url, mut headers, query_credentials, body, budget } = self;
+        let Self { client, method, url, mut headers, query_credentials, body, budget, named_only } =
+            self;
         headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
         let (saw_other, left_origin) = (false, false);
         let mut hop =
             Hop { method, url: url?, headers, query_credentials, body, saw_other, left_origin };
         let (deadline, mut receipt) = (budget.start(), None);
-        match (last_reply(&client, &mut hop, deadline, &mut receipt).await, receipt) {
+        match (last_reply(&client, &mut hop, deadline, named_only, &mut receipt).await, receipt) {
             (Ok(reply), Some(receipt)) if !reply.status().is_success() => Ok(*receipt),
             (Err(_), Some(receipt)) => Ok(*receipt),
             (reply, _) => Ok(Response::new(reply?, hop, deadline)),
@@ -101,11 +110,15 @@ async fn last_reply(
     client: &Client,
     hop: &mut Hop,
     deadline: Deadline,
+    named_only: bool,
     receipt: &mut Option<Box<Response>>,
 ) -> Result<Reply, Error> {
     let (policy, first) = (&client.0.dialler.policy, hop.url.origin());
     for _ in 0..=MAX_REDIRECTS {
         policy.check_url(&hop.url)?;
+        if named_only {
+            policy.check_named(&hop.url)?;
+        }
         // Trust in a named origin is for the client's owner to use, not for a site it redirects to.
         if hop.left_origin && first == hop.url.origin() && policy.names(&hop.url) {
             return Err(Error::Redirect("another site redirected back to a trusted origin"));
