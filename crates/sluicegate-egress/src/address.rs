@@ -89,10 +89,25 @@ impl AddressClass {
 
     /// Classifies an address. IPv4 carried inside IPv6 is judged as the IPv4 address.
     pub fn of(address: IpAddr) -> Self {
+        if local_nat64_targets(address).any(|target| Self::of(target) == Self::Metadata) {
+            return Self::Metadata;
+        }
         let address = unwrapped(address);
         let found = TABLE.iter().find(|(range, _)| range.contains(&address));
         found.map_or(Self::Reserved, |&(_, class)| class)
     }
+}
+
+/// The IPv4 addresses that one in the local-use NAT64 range, `64:ff9b:1::/48`, may lead to.
+/// Each network picks its own prefix length, so every layout of RFC 6052 counts.
+fn local_nat64_targets(address: IpAddr) -> impl Iterator<Item = IpAddr> {
+    const LAYOUTS: [[usize; 4]; 4] =
+        [[6, 7, 9, 10], [7, 9, 10, 11], [9, 10, 11, 12], [12, 13, 14, 15]];
+    let octets = match address {
+        IpAddr::V6(v6) if v6.segments()[..3] == [0x64, 0xff9b, 1] => Some(v6.octets()),
+        _ => None,
+    };
+    octets.into_iter().flat_map(|octets| LAYOUTS.map(|layout| layout.map(|at| octets[at]).into()))
 }
 
 /// The IPv4 address that an IPv6 one leads to, or else the address itself.
@@ -123,5 +138,24 @@ impl fmt::Display for AddressClass {
             Self::Documentation => "documentation",
             Self::Reserved => "reserved",
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::AddressClass;
+
+    #[test]
+    fn the_local_use_nat64_range_is_never_public_and_cannot_hide_a_metadata_address() {
+        let class = |address: &str| AddressClass::of(address.parse().expect("an address"));
+        assert_eq!(class("64:ff9b:1::808:808"), AddressClass::Reserved);
+        for hidden in [
+            "64:ff9b:1:a9fe:a9:fe00::",
+            "64:ff9b:1:a9:fe:a9fe::",
+            "64:ff9b:1:0:a9:fea9:fe00:0",
+            "64:ff9b:1::a9fe:a9fe",
+        ] {
+            assert_eq!(class(hidden), AddressClass::Metadata, "{hidden}");
+        }
     }
 }

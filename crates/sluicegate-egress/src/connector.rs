@@ -1,9 +1,10 @@
 //! Opens a connection: resolve once, judge each address, dial only those allowed, then TLS.
 
 use crate::error::{BoxError, Error};
+use crate::happy_eyeballs;
 use crate::network::Network;
 use crate::policy::{Policy, literal};
-use futures_util::future::{BoxFuture, select_ok};
+use futures_util::future::BoxFuture;
 use http::{HeaderValue, Uri};
 use hyper_util::client::legacy::connect::{Connected, Connection, proxy::Tunnel};
 use hyper_util::rt::TokioIo;
@@ -19,9 +20,6 @@ use tokio_rustls::{TlsConnector, client::TlsStream};
 use tower_service::Service;
 use url::Url;
 
-/// The head start that each address gets over the next (RFC 8305).
-const STAGGER: Duration = Duration::from_millis(250);
-const MAX_ADDRESSES: usize = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Dialler {
@@ -71,25 +69,17 @@ impl Dialler {
             return Ok(vec![address]);
         }
         let found = self.network.resolve(url.host_str().unwrap_or_default()).await;
-        found
-            .and_then(
-                |all| if all.is_empty() { Err(io::ErrorKind::NotFound.into()) } else { Ok(all) },
-            )
-            .map_err(failed(url, "the name was not found"))
+        let not_found = failed(url, "the name was not found");
+        match found {
+            Ok(addresses) if addresses.is_empty() => Err(not_found(io::ErrorKind::NotFound.into())),
+            found => found.map_err(not_found),
+        }
     }
 
     async fn dial(&self, url: &Url, addresses: Vec<IpAddr>) -> Result<TcpStream, Error> {
         let port = url.port_or_known_default().unwrap_or_default();
-        let attempts = addresses.into_iter().take(MAX_ADDRESSES).zip(0..).map(|(address, rank)| {
-            Box::pin(async move {
-                if rank > 0 {
-                    tokio::time::sleep(STAGGER * rank).await;
-                }
-                self.network.connect(SocketAddr::new(address, port)).await
-            })
-        });
-        let (stream, _) = select_ok(attempts).await.map_err(failed(url, "it did not answer"))?;
-        Ok(stream)
+        let connect = |address| self.network.connect(SocketAddr::new(address, port));
+        happy_eyeballs::race(addresses, connect).await.map_err(failed(url, "it did not answer"))
     }
 
     async fn tunnel(&self, proxy: &Proxy, url: &Url, uri: Uri) -> Result<TcpStream, Error> {
@@ -123,7 +113,7 @@ fn tls_connector(extra_roots: &[CertificateDer<'static>]) -> Result<TlsConnector
     )?;
     let mut config = rustls::ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
-        .dangerous() // rustls's door for any verifier but its own; this one is the platform's.
+        .dangerous() // Needed for any verifier but rustls's own. This one is the platform's.
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth();
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];

@@ -21,6 +21,9 @@ pub enum Error {
     /// The deadline passed, counted over every hop and the body.
     #[error("no complete reply came within {0:?}")]
     Timeout(Duration),
+    /// A stream carried nothing for this long.
+    #[error("nothing came for {0:?}")]
+    Idle(Duration),
     /// The decoded body is larger than the cap.
     #[error("the reply is larger than the limit of {0} bytes")]
     TooLarge(u64),

@@ -35,7 +35,9 @@ impl Hop {
         loop {
             let sent = client.0.pool.request(self.request()?);
             match sent.await {
-                Err(error) if resent < resend::allowance(&error, is_read, has_body) => resent += 1,
+                Err(error) if resent < resend::max_resends(&error, is_read, has_body) => {
+                    resent += 1
+                }
                 outcome => return outcome.map_err(Failure::recover),
             }
         }

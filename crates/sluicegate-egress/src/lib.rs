@@ -18,6 +18,7 @@ mod body;
 mod client;
 mod connector;
 mod error;
+mod happy_eyeballs;
 mod hop;
 mod network;
 mod policy;

@@ -27,9 +27,20 @@ pub struct Request {
 
 impl Request {
     pub(crate) fn new(client: Client, method: Method, url: Result<Url, Error>) -> Self {
-        let budget = Budget { timeout: client.0.timeout, max_bytes: client.0.max_bytes };
-        let (headers, query_credentials, body) = Default::default();
-        Self { client, method, url, headers, query_credentials, body, budget, named_only: false }
+        Self {
+            budget: Budget {
+                timeout: client.0.timeout,
+                is_stream: false,
+                max_bytes: client.0.max_bytes,
+            },
+            client,
+            method,
+            url,
+            headers: HeaderMap::new(),
+            query_credentials: Vec::new(),
+            body: Bytes::new(),
+            named_only: false,
+        }
     }
 
     /// Sets a header. One that is not valid fails the request when it is sent.
@@ -50,7 +61,11 @@ impl Request {
 
     /// Sets every header in the map.
     pub fn headers(mut self, headers: HeaderMap) -> Self {
-        self.headers.extend(headers);
+        if self.headers.is_empty() {
+            self.headers = headers;
+        } else {
+            self.headers.extend(headers);
+        }
         self
     }
 
@@ -85,6 +100,13 @@ impl Request {
         self
     }
 
+    /// For a reply that may go on for ever: lifts the deadline and the cap, and fails with
+    /// [`Error::Idle`] when nothing comes for `idle`. The reader must bound what it keeps.
+    pub fn stream(mut self, idle: std::time::Duration) -> Self {
+        self.budget = Budget { timeout: idle, is_stream: true, max_bytes: u64::MAX };
+        self
+    }
+
     /// Sends the request, follows redirects, and returns when the last reply's headers are in.
     ///
     /// A 303 after a write means that the write was done. If the page that it names cannot be had,
@@ -93,9 +115,15 @@ impl Request {
         let Self { client, method, url, mut headers, query_credentials, body, budget, named_only } =
             self;
         headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
-        let (saw_other, left_origin) = (false, false);
-        let mut hop =
-            Hop { method, url: url?, headers, query_credentials, body, saw_other, left_origin };
+        let mut hop = Hop {
+            method,
+            url: url?,
+            headers,
+            query_credentials,
+            body,
+            saw_other: false,
+            left_origin: false,
+        };
         let (deadline, mut receipt) = (budget.start(), None);
         match (last_reply(&client, &mut hop, deadline, named_only, &mut receipt).await, receipt) {
             (Ok(reply), Some(receipt)) if !reply.status().is_success() => Ok(*receipt),

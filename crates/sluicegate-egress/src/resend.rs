@@ -4,7 +4,7 @@ use h2::Reason;
 use hyper_util::client::legacy::Error;
 
 /// How many times in all a request may be resent, given its latest failure.
-pub(crate) fn allowance(error: &Error, is_read: bool, has_body: bool) -> u8 {
+pub(crate) fn max_resends(error: &Error, is_read: bool, has_body: bool) -> u8 {
     let Some(failure) = cause::<hyper::Error>(error).filter(|_| !error.is_connect()) else {
         return 0;
     };

@@ -8,12 +8,14 @@ use futures_util::TryFutureExt;
 use http::{HeaderMap, StatusCode};
 use std::fmt;
 use std::time::Duration;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
     pub(crate) timeout: Duration,
+    /// Whether the timeout is for each wait, and not for the whole request.
+    pub(crate) is_stream: bool,
     pub(crate) max_bytes: u64,
 }
 
@@ -34,6 +36,10 @@ impl Deadline {
         &self,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
+        let Budget { timeout: idle, is_stream, .. } = self.budget;
+        if is_stream {
+            return timeout(idle, work).await.unwrap_or(Err(Error::Idle(idle)));
+        }
         let Some(at) = self.at else { return work.await };
         timeout_at(at, work).await.unwrap_or(Err(Error::Timeout(self.budget.timeout)))
     }
