@@ -2,6 +2,7 @@
 
 use crate::connector::{Connector, Dialler, Proxy};
 use crate::error::Error;
+use crate::hooks::Hooks;
 use crate::network::{Network, System};
 use crate::policy::Policy;
 use crate::request::Request;
@@ -23,7 +24,10 @@ const PING_AFTER: Duration = Duration::from_secs(10);
 /// A guarded HTTP client. Clones share one connection pool, and nothing else: it keeps no
 /// cookies and reads no proxy variable.
 #[derive(Clone)]
-pub struct Client(pub(crate) Arc<Shared>);
+pub struct Client {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) hooks: Option<Arc<dyn Hooks>>,
+}
 
 pub(crate) struct Shared {
     pub(crate) pool: hyper_util::client::legacy::Client<Connector, Full<Bytes>>,
@@ -36,6 +40,12 @@ impl Client {
     /// Starts from the defaults: public `https` only, 30 seconds and 64 MiB a request.
     pub fn builder() -> ClientBuilder {
         ClientBuilder::default()
+    }
+
+    /// A clone that calls `hooks`, in place of any that this one calls.
+    #[must_use]
+    pub fn with_hooks(&self, hooks: Arc<dyn Hooks>) -> Self {
+        Self { shared: self.shared.clone(), hooks: Some(hooks) }
     }
 
     /// Starts a GET request.
@@ -53,7 +63,9 @@ impl Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("policy", &self.0.dialler.policy).finish_non_exhaustive()
+        f.debug_struct("Client")
+            .field("policy", &self.shared.dialler.policy)
+            .finish_non_exhaustive()
     }
 }
 
@@ -153,12 +165,8 @@ impl ClientBuilder {
             .pool_idle_timeout(Duration::from_secs(60))
             .pool_max_idle_per_host(256)
             .build(Connector(dialler.clone()));
-        Ok(Client(Arc::new(Shared {
-            pool,
-            dialler,
-            timeout: self.timeout,
-            max_bytes: self.max_bytes,
-        })))
+        let shared = Shared { pool, dialler, timeout: self.timeout, max_bytes: self.max_bytes };
+        Ok(Client { shared: Arc::new(shared), hooks: None })
     }
 }
 

@@ -10,8 +10,11 @@ pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 #[non_exhaustive]
 pub enum Error {
     /// The policy forbids the destination, and no connection was opened to it.
-    #[error(transparent)]
+    #[error("{0}")]
     Refused(#[from] Refusal),
+    /// One of the client's [`Hooks`](crate::Hooks) stopped the request.
+    #[error("{0}")]
+    Stopped(String),
     /// The URL or a header is malformed.
     #[error("{0}")]
     Request(String),

@@ -33,7 +33,7 @@ impl Hop {
         }
         let (is_read, has_body, mut resent) = (self.method.is_safe(), !self.body.is_empty(), 0);
         loop {
-            let sent = client.0.pool.request(self.request()?);
+            let sent = client.shared.pool.request(self.request()?);
             match sent.await {
                 Err(error) if resent < resend::max_resends(&error, is_read, has_body) => {
                     resent += 1

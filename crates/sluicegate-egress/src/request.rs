@@ -29,9 +29,9 @@ impl Request {
     pub(crate) fn new(client: Client, method: Method, url: Result<Url, Error>) -> Self {
         Self {
             budget: Budget {
-                timeout: client.0.timeout,
+                timeout: client.shared.timeout,
                 is_stream: false,
-                max_bytes: client.0.max_bytes,
+                max_bytes: client.shared.max_bytes,
             },
             client,
             method,
@@ -128,7 +128,7 @@ impl Request {
         match (last_reply(&client, &mut hop, deadline, named_only, &mut receipt).await, receipt) {
             (Ok(reply), Some(receipt)) if !reply.status().is_success() => Ok(*receipt),
             (Err(_), Some(receipt)) => Ok(*receipt),
-            (reply, _) => Ok(Response::new(reply?, hop, deadline)),
+            (reply, _) => Ok(Response::new(reply?, hop, deadline, client.hooks)),
         }
     }
 }
@@ -141,8 +141,8 @@ async fn last_reply(
     named_only: bool,
     receipt: &mut Option<Box<Response>>,
 ) -> Result<Reply, Error> {
-    let (policy, first) = (&client.0.dialler.policy, hop.url.origin());
-    for _ in 0..=MAX_REDIRECTS {
+    let (policy, first) = (&client.shared.dialler.policy, hop.url.origin());
+    for redirects in 0..=MAX_REDIRECTS {
         policy.check_url(&hop.url)?;
         if named_only {
             policy.check_named(&hop.url)?;
@@ -150,6 +150,12 @@ async fn last_reply(
         // Trust in a named origin is for the client's owner to use, not for a site it redirects to.
         if hop.left_origin && first == hop.url.origin() && policy.names(&hop.url) {
             return Err(Error::Redirect("another site redirected back to a trusted origin"));
+        }
+        if let Some(hooks) = &client.hooks
+            && redirects == 0
+            && !hop.method.is_safe()
+        {
+            hooks.before_write().await.map_err(Error::Stopped)?;
         }
         let reply = deadline.race(hop.send(client)).await?;
         if reply.status() == StatusCode::SEE_OTHER && !hop.method.is_safe() {

@@ -2,11 +2,13 @@
 
 use crate::body::Body;
 use crate::error::Error;
+use crate::hooks::Hooks;
 use crate::hop::{Hop, Reply};
 use bytes::{Bytes, BytesMut};
 use futures_util::TryFutureExt;
 use http::{HeaderMap, StatusCode};
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
@@ -55,13 +57,19 @@ pub struct Response {
     left_origin: bool,
     deadline: Deadline,
     received: u64,
+    hooks: Option<Arc<dyn Hooks>>,
 }
 
 impl Response {
-    pub(crate) fn new(reply: Reply, hop: Hop, deadline: Deadline) -> Self {
+    pub(crate) fn new(
+        reply: Reply,
+        hop: Hop,
+        deadline: Deadline,
+        hooks: Option<Arc<dyn Hooks>>,
+    ) -> Self {
         let (http::response::Parts { status, mut headers, .. }, body) = reply.into_parts();
         let (body, Hop { url, saw_other, left_origin, .. }) = (Body::new(&mut headers, body), hop);
-        Self { status, headers, body, url, saw_other, left_origin, deadline, received: 0 }
+        Self { status, headers, body, url, saw_other, left_origin, deadline, received: 0, hooks }
     }
 
     /// The head of a write's 303.
@@ -76,6 +84,7 @@ impl Response {
             left_origin: false,
             deadline,
             received: 0,
+            hooks: None,
         }
     }
 
@@ -116,6 +125,9 @@ impl Response {
         let chunk = self.deadline.race(next).await?;
         self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
         self.within_cap(self.received)?;
+        if let (Some(hooks), Some(chunk)) = (&self.hooks, &chunk) {
+            hooks.on_body(chunk.len()).await.map_err(Error::Stopped)?;
+        }
         Ok(chunk)
     }
 
