@@ -35,6 +35,10 @@ pub(crate) async fn assert_agreement(mirror: &HttpService, json: &[u8]) {
     }
     // Anything else has closed the argument early, and made another request.
     if let Ok(value) = serde_json::from_slice::<Value>(json) {
+        if reply["result"]["isError"] == true {
+            let why = reply["result"]["content"][0]["text"].as_str().unwrap_or_default();
+            return assert!(why.contains("not rounded") && has_float(&value), "{shown} got {reply}");
+        }
         for view in [0, 1] {
             let seen = reply["result"]["content"][view]["text"].as_str();
             let seen = read(seen.unwrap_or_else(|| panic!("{shown} got {reply}")).as_bytes());
@@ -47,7 +51,16 @@ fn read(json: &[u8]) -> Value {
     serde_json::from_slice(json).expect("the server writes JSON")
 }
 
-/// serde_json reads `-0` as a float, and the server as the integer. That is the only difference.
+/// serde_json rounds a number that no float holds, where the server refuses it.
+fn has_float(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_float),
+        Value::Object(members) => members.values().any(has_float),
+        _ => value.is_f64(),
+    }
+}
+
+/// serde_json reads `-0` as a float, and the server as the integer.
 fn is_same(ours: &Value, theirs: &Value) -> bool {
     match (ours, theirs) {
         (Value::Array(ours), Value::Array(theirs)) => {

@@ -17,7 +17,9 @@ use futures_util::future::{Either, select};
 use futures_util::stream::{MapOk, StreamExt, TryStreamExt};
 use http_body::Frame;
 use http_body_util::StreamBody;
-use sluicegate::engine::{Body, CancellationToken, HttpEngine, HttpService, Listener, dispatch};
+use sluicegate::engine::{
+    Body, CancellationToken, HttpEngine, HttpService, Listener, PeerAddress, dispatch,
+};
 use sluicegate::{Explain, Identity, Result};
 use std::pin::pin;
 
@@ -53,10 +55,12 @@ impl HttpEngine for Actix {
         let mut request = http::Request::builder()
             .method(native.method().as_str())
             .uri(uri.explain("The path is not valid.")?);
-        request
-            .headers_mut()
-            .into_iter()
-            .for_each(|headers| headers.reserve(native.headers().len()));
+        if let Some(headers) = request.headers_mut() {
+            headers.reserve(native.headers().len());
+        }
+        if let Some(peer) = native.peer_addr() {
+            request = request.extension(PeerAddress(peer.ip()));
+        }
         for (name, value) in native.headers() {
             request = request.header(name.as_str(), value.as_bytes());
         }
@@ -88,7 +92,10 @@ impl HttpEngine for Actix {
         service: HttpService,
         stop: CancellationToken,
     ) -> Result {
-        let limits = service.limits().clone();
+        let (limits, listener) = (service.limits().clone(), listener.into_tcp()?);
+        // actix-web has no timer for a client that stops reading, so the kernel keeps one.
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(limits.transfer_time))?;
         let server = HttpServer::new(move || App::new().service(scope("", service.clone())))
             .disable_signals()
             .h1_allow_half_closed(false)
@@ -97,7 +104,7 @@ impl HttpEngine for Actix {
             .keep_alive(limits.connection_idle)
             .max_connections(limits.connections)
             .shutdown_timeout(limits.drain.as_secs() + 1)
-            .listen(listener.into_tcp()?)?
+            .listen(listener)?
             .run();
         let handle = server.handle();
         match select(server, pin!(stop.cancelled())).await {

@@ -18,6 +18,7 @@ const HARMLESS: [HeaderName; 4] =
 
 pub(crate) struct Hop {
     pub(crate) method: Method,
+    pub(crate) is_write: bool,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) query_credentials: Vec<(String, String)>,
@@ -31,7 +32,7 @@ impl Hop {
         for (name, value) in &self.query_credentials {
             replace_parameter(&mut self.url, name, value);
         }
-        let (is_read, has_body, mut resent) = (self.method.is_safe(), !self.body.is_empty(), 0);
+        let (is_read, has_body, mut resent) = (!self.is_write, !self.body.is_empty(), 0);
         loop {
             let sent = client.shared.pool.request(self.request()?);
             match sent.await {

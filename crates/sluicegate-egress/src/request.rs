@@ -17,6 +17,7 @@ const USER_AGENT: &str = concat!("sluicegate/", env!("CARGO_PKG_VERSION"));
 pub struct Request {
     client: Client,
     method: Method,
+    is_write: bool,
     url: Result<Url, Error>,
     headers: HeaderMap,
     query_credentials: Vec<(String, String)>,
@@ -34,6 +35,7 @@ impl Request {
                 max_bytes: client.shared.max_bytes,
             },
             client,
+            is_write: !method.is_safe(),
             method,
             url,
             headers: HeaderMap::new(),
@@ -75,6 +77,11 @@ impl Request {
         self
     }
 
+    /// Declares that it changes something whatever its method, so that it is never sent twice.
+    pub fn writes(self) -> Self {
+        Self { is_write: true, ..self }
+    }
+
     /// Sets the body.
     pub fn body(mut self, body: impl Into<Bytes>) -> Self {
         self.body = body.into();
@@ -112,11 +119,21 @@ impl Request {
     /// A 303 after a write means that the write was done. If the page that it names cannot be had,
     /// the reply is that 303, without its body.
     pub async fn send(self) -> Result<Response, Error> {
-        let Self { client, method, url, mut headers, query_credentials, body, budget, named_only } =
-            self;
+        let Self {
+            client,
+            method,
+            is_write,
+            url,
+            mut headers,
+            query_credentials,
+            body,
+            budget,
+            named_only,
+        } = self;
         headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
         let mut hop = Hop {
             method,
+            is_write,
             url: url?,
             headers,
             query_credentials,

@@ -17,18 +17,26 @@ const ADD: &str = "
 redis.call('SET', KEYS[1], 0, 'NX', 'PX', ARGV[2])
 return redis.call('INCRBY', KEYS[1], ARGV[1])";
 
+const CREATE: &str = "
+if not redis.call('SET', KEYS[1], ARGV[1], 'NX') then return 0 end
+if ARGV[2] then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+return 1";
+
 fn name(table: Table, key: &str) -> String {
-    format!("{PREFIX}:{}:{{{key}}}", if table == Table::Sessions { "session" } else { "task" })
+    format!("{PREFIX}:{}:{{{key}}}", table.name())
 }
 
 #[async_trait]
 impl Records for RedisStore {
-    async fn insert(&self, table: Table, key: &str, value: Bytes, lifetime: Duration) -> Result {
-        self.connection
-            .run(
-                cmd("SET").arg(name(table, key)).arg(&*value).arg("PX").arg(milliseconds(lifetime)),
-            )
-            .await
+    async fn create(
+        &self,
+        table: Table,
+        key: &str,
+        value: Bytes,
+        lifetime: Option<Duration>,
+    ) -> Result<bool> {
+        let mut create = self.connection.script_once(CREATE, &[name(table, key)])?;
+        self.connection.run(create.arg(&*value).arg(lifetime.map(milliseconds))).await
     }
 
     async fn get(&self, table: Table, key: &str, renew: Option<Duration>) -> Result<Option<Bytes>> {
@@ -43,8 +51,10 @@ impl Records for RedisStore {
         self.connection.run(swap.arg(old).arg(&*new)).await
     }
 
-    async fn remove(&self, table: Table, key: &str) -> Result {
-        self.connection.run(cmd("DEL").arg(name(table, key))).await
+    async fn take(&self, table: Table, key: &str) -> Result<Option<Bytes>> {
+        let value: Option<Vec<u8>> =
+            self.connection.run(cmd("GETDEL").arg(name(table, key))).await?;
+        Ok(value.map(Bytes::from))
     }
 
     async fn add(&self, counter: &str, amount: u64, lifetime: Duration) -> Result<u64> {

@@ -6,7 +6,8 @@ use sluicegate::{Explain, Result, ServeArgs, Server};
 use tracing::Level;
 
 /// Flags to flatten beside [`ServeArgs`]. With none of them, nothing is observed.
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args, serde::Deserialize, schemars::JsonSchema)]
+#[serde(default)]
 #[command(about = None, long_about = None, next_help_heading = "Logs, metrics and traces")]
 pub struct TelemetryArgs {
     /// Write an audit line for each request to stderr
@@ -20,7 +21,8 @@ pub struct TelemetryArgs {
     otlp_endpoint: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
 enum Format {
     Text,
     Json,
@@ -34,11 +36,13 @@ impl TelemetryArgs {
         flags: &ServeArgs,
         serve: impl AsyncFnOnce(Server) -> Result,
     ) -> Result {
-        if self.log.is_none() && !self.metrics && self.otlp_endpoint.is_none() {
+        let collector = self.collector();
+        if self.log.is_none() && !self.metrics && collector.is_none() {
             return serve(server).await;
         }
-        let logs =
-            tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(Level::INFO);
+        let logs = tracing_subscriber::fmt()
+            .with_writer(|| sluicegate::Stderr)
+            .with_max_level(Level::INFO);
         let installed = self.log.map(|format| match format {
             Format::Text => logs.try_init(),
             Format::Json => logs.json().flatten_event(true).with_span_list(false).try_init(),
@@ -46,11 +50,20 @@ impl TelemetryArgs {
         installed.transpose().explain("cannot set up the log")?;
         let mut telemetry =
             if self.metrics { Telemetry::new().metrics() } else { Telemetry::new() };
-        if let Some(endpoint) = &self.otlp_endpoint {
+        if let Some(endpoint) = &collector {
             telemetry = telemetry.traces("sluicegate", endpoint, flags.egress().settings()?)?;
         }
         let served = serve(server.observe(telemetry.clone())).await;
         telemetry.flush().await;
         served
+    }
+
+    /// OpenTelemetry's own variables can name the collector too, or switch traces off.
+    fn collector(&self) -> Option<String> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+            return None;
+        }
+        self.otlp_endpoint.clone().or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"))
     }
 }

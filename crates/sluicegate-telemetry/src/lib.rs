@@ -36,7 +36,8 @@ impl Telemetry {
         Self::default()
     }
 
-    /// Also serves Prometheus metrics at `/metrics`, to anyone who can reach the port.
+    /// Also serves Prometheus metrics at `/metrics`: to this machine, or to anyone with the
+    /// [metrics token](sluicegate::Server::metrics_token).
     #[cfg(feature = "metrics")]
     pub fn metrics(mut self) -> Self {
         self.metrics = Some(metrics::Metrics::new());
@@ -66,34 +67,47 @@ impl Telemetry {
 
 impl Observer for Telemetry {
     fn begin(&self, request: &Observed<'_>) -> Observation {
-        let (method, item, caller) = (
-            request.method.to_owned(),
-            request.item.unwrap_or_default().to_owned(),
-            request.identity.cloned(),
-        );
+        let (method, item) =
+            (request.method.to_owned(), request.item.unwrap_or_default().to_owned());
+        let (caller, record) = (request.identity.cloned(), request.record.clone());
         let span = tracing::info_span!("mcp", method, item);
         #[cfg(feature = "metrics")]
-        let measuring = self.metrics.as_ref().map(metrics::Metrics::begin);
+        let measurement = self.metrics.as_ref().map(metrics::Metrics::begin);
         #[cfg(feature = "traces")]
         let (traced, upstream_headers) =
             self.traces.as_ref().map(|traces| traces.begin(request)).unzip();
-        #[cfg(feature = "traces")]
-        let upstream_headers = upstream_headers.unwrap_or_default();
         #[cfg(not(feature = "traces"))]
-        let upstream_headers = http::HeaderMap::new();
+        let upstream_headers: Option<sluicegate::http::HeaderMap> = None;
         let end = move |outcome: &'static str, duration: Duration| {
             let (subject, issuer) =
                 caller.as_ref().map_or(("", ""), |caller| (caller.subject(), caller.issuer()));
-            let duration_ms = duration.as_micros() as f64 / 1e3;
-            tracing::info!(target: "sluicegate::audit", subject, issuer, method, item, outcome, duration_ms);
+            let (operation, upstream) = (record.operation(), record.upstream());
+            tracing::info!(
+                target: "sluicegate::audit",
+                subject,
+                issuer,
+                method,
+                item,
+                operation,
+                upstream_method = upstream.as_ref().map(|(method, _)| method.as_str()),
+                upstream_status = upstream.as_ref().and_then(|(_, status)| Some((*status)?.as_u16())),
+                outcome,
+                duration_ms = duration.as_micros() as f64 / 1e3,
+            );
             #[cfg(feature = "traces")]
-            traced.into_iter().for_each(|span| traces::end(&span, outcome));
+            if let Some(span) = traced {
+                traces::end(&span, outcome, record.error_code());
+            }
             #[cfg(feature = "metrics")]
-            measuring
-                .into_iter()
-                .for_each(|measuring| measuring.end(&method, &item, outcome, duration));
+            if let Some(measurement) = measurement {
+                measurement.end(&method, operation.as_ref().unwrap_or(&item), outcome, duration);
+            }
         };
-        Observation { span, upstream_headers, end: Box::new(end) }
+        Observation {
+            span,
+            upstream_headers: upstream_headers.unwrap_or_default(),
+            end: Box::new(end),
+        }
     }
 
     #[cfg(feature = "metrics")]

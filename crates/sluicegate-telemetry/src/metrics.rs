@@ -22,7 +22,8 @@ pub(crate) struct Metrics {
     in_flight: Gauge,
 }
 
-pub(crate) struct Measuring(Arc<Metrics>);
+/// A request that is in flight.
+pub(crate) struct Measurement(Arc<Metrics>);
 
 impl Metrics {
     pub(crate) fn new() -> Arc<Self> {
@@ -40,9 +41,9 @@ impl Metrics {
         Arc::new(Self { registry, requests, series: 0.into(), durations, in_flight })
     }
 
-    pub(crate) fn begin(self: &Arc<Self>) -> Measuring {
+    pub(crate) fn begin(self: &Arc<Self>) -> Measurement {
         self.in_flight.inc();
-        Measuring(self.clone())
+        Measurement(self.clone())
     }
 
     pub(crate) fn page(&self) -> Option<String> {
@@ -51,7 +52,7 @@ impl Metrics {
     }
 }
 
-impl Measuring {
+impl Measurement {
     pub(crate) fn end(self, method: &str, item: &str, outcome: &str, duration: Duration) {
         let metrics = self.0;
         // The encoder writes a label's value as it is.

@@ -11,7 +11,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use sluicegate::egress::{Client, ClientBuilder, Url};
-use sluicegate::{Explain, Observed, Result};
+use sluicegate::{Explain, Id, Observed, Result};
 use std::collections::HashMap;
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -32,7 +32,7 @@ impl Traces {
         let exporter = SpanExporter::builder()
             .with_http()
             .with_endpoint(format!("{}/v1/traces", endpoint.trim_end_matches('/')))
-            .with_http_client(Guarded(client, Handle::try_current()?))
+            .with_http_client(GuardedExport(client, Handle::try_current()?))
             .build()
             .explain("cannot set up the OTLP exporter")?;
         let service = std::env::var("OTEL_SERVICE_NAME").unwrap_or_else(|_| service.to_owned());
@@ -63,11 +63,21 @@ impl Traces {
             "prompts/get" => "gen_ai.prompt.name",
             _ => "mcp.resource.uri",
         };
-        attributes.extend(request.item.map(|item| KeyValue::new(key, item.to_owned())));
-        attributes.extend(
-            (request.method == "tools/call")
-                .then(|| KeyValue::new("gen_ai.operation.name", "execute_tool")),
-        );
+        if let Some(item) = request.item {
+            attributes.push(KeyValue::new(key, item.to_owned()));
+        }
+        if request.method == "tools/call" {
+            attributes.push(KeyValue::new("gen_ai.operation.name", "execute_tool"));
+        }
+        match request.id {
+            Some(Id::Number(id)) => {
+                attributes.push(KeyValue::new("jsonrpc.request.id", id.to_string()))
+            }
+            Some(Id::Text(id)) => {
+                attributes.push(KeyValue::new("jsonrpc.request.id", id.to_string()))
+            }
+            None => {}
+        }
         let name = match request.item.filter(|_| request.method != "resources/read") {
             Some(item) => format!("{} {item}", request.method),
             None => request.method.to_owned(),
@@ -88,8 +98,11 @@ impl Traces {
     }
 }
 
-pub(crate) fn end(context: &Context, outcome: &'static str) {
+pub(crate) fn end(context: &Context, outcome: &'static str, error_code: Option<i32>) {
     let span = context.span();
+    if let Some(code) = error_code {
+        span.set_attribute(KeyValue::new("rpc.response.status_code", code.to_string()));
+    }
     if !matches!(outcome, "ok" | "input_required" | "cancelled") {
         span.set_attribute(KeyValue::new("error.type", outcome));
         span.set_status(Status::error(outcome));
@@ -99,10 +112,10 @@ pub(crate) fn end(context: &Context, outcome: &'static str) {
 
 /// The exporter has a thread of its own, so its requests are handed to the runtime.
 #[derive(Debug)]
-struct Guarded(Client, Handle);
+struct GuardedExport(Client, Handle);
 
 #[async_trait::async_trait]
-impl HttpClient for Guarded {
+impl HttpClient for GuardedExport {
     async fn send_bytes(
         &self,
         request: http::Request<Bytes>,

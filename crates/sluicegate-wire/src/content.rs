@@ -112,6 +112,15 @@ impl Content {
         }
     }
 
+    pub(crate) fn size(&self) -> usize {
+        match &self.block {
+            Block::Text { text } => text.len(),
+            Block::Image { data, .. } | Block::Audio { data, .. } => data.len(),
+            Block::ResourceLink { uri, .. } => uri.len(),
+            Block::Resource { resource } => resource.size(),
+        }
+    }
+
     /// Writes the block. One that `revision` lacks would fail the whole result, so it becomes text.
     pub(crate) fn write(&self, out: &mut Vec<u8>, revision: Revision) {
         let mut media = |tag, data, mime_type| {
@@ -219,6 +228,10 @@ impl ResourceContents {
     pub fn mime_type(mut self, mime_type: impl Into<String>) -> Self {
         self.mime_type = Some(mime_type.into());
         self
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.text.iter().chain(&self.blob).map(String::len).sum()
     }
 
     pub(crate) fn write(&self, out: &mut Vec<u8>) {

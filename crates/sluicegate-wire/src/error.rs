@@ -49,7 +49,8 @@ pub struct RpcError {
 }
 
 /// What an error means to a transport that has status codes.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ErrorClass {
     /// The request was served, and this error is its result: 200.
     #[default]
@@ -62,8 +63,6 @@ pub enum ErrorClass {
     Unauthenticated(Box<str>),
     /// The caller's bearer token was refused: 401.
     InvalidToken,
-    /// A credential in another header was refused, which signing in would not replace: 401.
-    InvalidHeader,
     /// The caller may not do this: 403.
     Forbidden,
     /// The token must be replaced by one with these scopes: 403.
@@ -81,7 +80,6 @@ impl ErrorClass {
             self,
             Self::Unauthenticated(_)
                 | Self::InvalidToken
-                | Self::InvalidHeader
                 | Self::Forbidden
                 | Self::InsufficientScope(_)
         )

@@ -2,9 +2,12 @@
 //!
 //! A gateway may route on these headers without reading the body, so the two must agree.
 
+use crate::error::{ErrorClass, RpcError, codes};
 use crate::json::{Decimal, Node, View};
+use crate::request::Request;
+use crate::revision::Revision;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::HeaderName;
+use http::{HeaderMap, HeaderName};
 use serde_json::Value;
 use std::borrow::Cow;
 
@@ -44,6 +47,40 @@ pub fn decode(header: &str) -> Option<Cow<'_, str>> {
         }
         None => Some(header.into()),
     }
+}
+
+/// Holds the headers that mirror a request's revision, method and subject to its body.
+pub fn check_request(headers: &HeaderMap, request: &Request<'_>) -> Result<(), RpcError> {
+    let stated = request.meta.revision;
+    if let Some(stated) = stated {
+        check(headers, &REVISION, true, |sent| sent == stated)?;
+    }
+    // Older clients need not send them, but may not lie in them either.
+    let is_required = stated.is_some_and(|stated| stated.parse().is_ok_and(Revision::is_stateless));
+    check(headers, &METHOD, is_required, |sent| sent == request.method)?;
+    let Some(subject) = request.subject() else { return Ok(()) };
+    check(headers, &NAME, is_required, |sent| decode(sent).is_some_and(|name| name == subject))
+}
+
+/// Holds one mirrored header to the body, which `matches` compares it with.
+pub fn check(
+    headers: &HeaderMap,
+    name: &HeaderName,
+    is_required: bool,
+    matches: impl Fn(&str) -> bool,
+) -> Result<(), RpcError> {
+    let mut values = headers.get_all(name).into_iter();
+    let problem = match (values.next(), values.next()) {
+        (None, _) if is_required => "is missing",
+        (None, _) => return Ok(()),
+        (Some(only), None) if only.to_str().is_ok_and(|text| matches(text.trim_ascii())) => {
+            return Ok(());
+        }
+        (Some(_), None) => "does not match the body",
+        (Some(_), Some(_)) => "is repeated",
+    };
+    Err(RpcError::new(codes::HEADER_MISMATCH, format!("The {name} header {problem}"))
+        .with_class(ErrorClass::Malformed))
 }
 
 /// An argument of a tool that clients repeat in an `Mcp-Param-*` header.

@@ -155,13 +155,18 @@ fn object_or_empty(node: Option<Node<'_>>) -> Option<Node<'_>> {
 }
 
 impl<'a> Incoming<'a> {
-    /// The valid requests in it.
-    pub fn requests(&self) -> impl Iterator<Item = &Request<'a>> {
+    /// The valid messages in it.
+    pub fn messages(&self) -> impl Iterator<Item = &Message<'a>> {
         let (one, batch) = match self {
             Self::One(message) => (Some(message), &[][..]),
             Self::Batch(members) => (None, &members[..]),
         };
-        one.into_iter().chain(batch.iter().flatten()).filter_map(|message| match message {
+        one.into_iter().chain(batch.iter().flatten())
+    }
+
+    /// The valid requests in it.
+    pub fn requests(&self) -> impl Iterator<Item = &Request<'a>> {
+        self.messages().filter_map(|message| match message {
             Message::Request(request) => Some(request),
             _ => None,
         })

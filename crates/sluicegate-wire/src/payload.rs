@@ -1,5 +1,6 @@
 //! Writes the `result` of a response, in the shape that the client's revision expects.
 
+use crate::content::{Content, ResourceContents};
 use crate::json::ObjectWriter;
 use crate::listing::Cache;
 use crate::result::{Output, ResourceResult, ToolResult};
@@ -49,16 +50,70 @@ impl Payload {
         Self::Output(Output::Method(Map::new()))
     }
 
-    /// A tool's result, if that is what this is.
-    pub fn tool_result(&mut self) -> Option<&mut ToolResult> {
-        match self {
-            Self::Output(Output::Tool(result)) | Self::WrappedTool(result) => Some(result),
-            _ => None,
+    /// The result of a tool. `is_wrapped` says that its output schema allows more than objects.
+    pub fn of_tool(output: Output, is_wrapped: bool) -> Self {
+        match output {
+            Output::Tool(result) if is_wrapped => Self::WrappedTool(result),
+            Output::Relayed(mut relayed) => {
+                relayed.is_wrapped = is_wrapped;
+                Self::Output(Output::Relayed(relayed))
+            }
+            other => Self::Output(other),
         }
+    }
+
+    /// Whether it is a tool's result that reports a failure.
+    pub fn is_tool_error(&self) -> bool {
+        match self {
+            Self::Output(Output::Tool(result)) | Self::WrappedTool(result) => result.is_error,
+            Self::Output(Output::Relayed(relayed)) => relayed.is_error(),
+            _ => false,
+        }
+    }
+
+    /// Adds a block of text, if it is a tool's result.
+    pub fn push_text(&mut self, text: &str) {
+        match self {
+            Self::Output(Output::Tool(result)) | Self::WrappedTool(result) => {
+                result.content.push(Content::text(text));
+            }
+            Self::Output(Output::Relayed(relayed)) => relayed.push_text(text),
+            _ => {}
+        }
+    }
+
+    /// Roughly how many bytes of its own it holds.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Output(Output::Tool(result)) | Self::WrappedTool(result) => {
+                let structured =
+                    result.structured_content.as_ref().map_or(0, |json| json.get().len());
+                structured + result.content.iter().map(Content::size).sum::<usize>()
+            }
+            Self::Output(Output::Resource(resource)) | Self::Resource(resource, _) => {
+                resource.contents.iter().map(ResourceContents::size).sum()
+            }
+            Self::Output(Output::Prompt(prompt)) => {
+                prompt.messages.iter().map(|message| message.content.size()).sum()
+            }
+            Self::Output(Output::Relayed(relayed)) => relayed.json().len(),
+            Self::Prepared(members) => members.len(),
+            _ => 0,
+        }
+    }
+
+    /// The `result` object as text.
+    pub fn to_json(&self, revision: Revision, server: &ServerInfo) -> String {
+        let mut out = Vec::new();
+        self.write(&mut out, revision, server);
+        String::from_utf8(out).expect("JSON is UTF-8")
     }
 
     /// Writes the `result` object.
     pub fn write(&self, out: &mut Vec<u8>, revision: Revision, server: &ServerInfo) {
+        if let Self::Output(Output::Relayed(relayed)) = self {
+            return relayed.write(out, revision);
+        }
         ObjectWriter::write(out, |result| {
             let meta = self.write_members(result, revision).filter(|meta| !meta.is_empty());
             if !revision.is_stateless() {
@@ -86,6 +141,7 @@ impl Payload {
         match self {
             Self::Prepared(members) => result.splice(members),
             Self::Task(members) => result.splice(members),
+            Self::Output(Output::Relayed(_)) => {}
             Self::InputRequired { questions, state } => {
                 ObjectWriter::write(result.key("inputRequests"), |all| all.extend(questions));
                 result.text("requestState", state);

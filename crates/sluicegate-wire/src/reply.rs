@@ -57,6 +57,11 @@ impl Reply {
         self.outcome = Ok(Payload::Output(Output::Tool(result)));
     }
 
+    /// Whether its error would invite the client to repeat a call that may have written.
+    pub fn invites_repeated_write(&self) -> bool {
+        self.may_have_written && *self.class() != ErrorClass::InBand
+    }
+
     fn write(&self, out: &mut Vec<u8>, server: &ServerInfo) {
         ObjectWriter::write(out, |response| {
             response.splice(r#""jsonrpc":"2.0""#);
@@ -115,11 +120,11 @@ impl Replies {
 
     /// The JSON, in a buffer that is large enough for most replies from the start.
     pub fn to_vec(&self, server: &ServerInfo) -> Vec<u8> {
-        let prepared = match self {
-            Self::One(Reply { outcome: Ok(Payload::Prepared(members)), .. }) => members.len(),
+        let size = match self {
+            Self::One(Reply { outcome: Ok(payload), .. }) => payload.size(),
             _ => 0,
         };
-        let mut out = Vec::with_capacity(prepared + 512);
+        let mut out = Vec::with_capacity(size + 512);
         self.write(&mut out, server);
         out
     }

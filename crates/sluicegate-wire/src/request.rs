@@ -73,6 +73,12 @@ impl<'a> Meta<'a> {
 }
 
 impl<'a> Request<'a> {
+    /// A request with these params, which must be an object.
+    pub fn new(id: Id, method: &'a str, params: Node<'a>) -> Result<Self, RpcError> {
+        let meta = Meta::read(params.get("_meta").unwrap_or(Node::EMPTY))?;
+        Ok(Self { id, method, params, meta })
+    }
+
     /// The member of the params that names what a request with this method is about.
     #[inline]
     pub fn subject_member(method: &str) -> Option<&'static str> {

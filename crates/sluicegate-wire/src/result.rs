@@ -2,6 +2,7 @@
 
 use crate::content::{Content, ResourceContents, Role};
 use crate::json;
+use crate::relayed::Relayed;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
@@ -20,6 +21,8 @@ pub enum Output {
     Completion(Completion),
     /// From a raw method: the JSON-RPC `result`.
     Method(Map<String, Value>),
+    /// From another server.
+    Relayed(Relayed),
 }
 
 /// A tool's result in full. Most tools return something simpler that converts to it.
@@ -113,4 +116,19 @@ pub struct ResourceResult {
 pub struct Completion {
     /// The suggestions.
     pub values: Vec<String>,
+}
+
+macro_rules! outputs {
+    ($($variant:ident($Result:ty))*) => {$(
+        impl From<$Result> for Output {
+            fn from(result: $Result) -> Self {
+                Self::$variant(result)
+            }
+        }
+    )*};
+}
+
+outputs! {
+    Tool(ToolResult) Prompt(PromptResult) Resource(ResourceResult) Completion(Completion)
+    Method(Map<String, Value>) Relayed(Relayed)
 }

@@ -59,6 +59,11 @@ impl Revision {
         self <= Self::V2025_03_26
     }
 
+    /// Whether a form may have a field in which several choices are made.
+    pub fn has_lists_in_forms(self) -> bool {
+        self >= Self::V2025_11_25
+    }
+
     /// Whether clients expect an SSE event with an id and no data. Older ones parse it as JSON.
     pub fn primes_streams(self) -> bool {
         self == Self::V2025_11_25

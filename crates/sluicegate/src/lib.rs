@@ -18,19 +18,34 @@
 //! }
 //! ```
 //!
-//! Start from [`Server`]. One binary serves every revision from 2024-11-05 to 2026-07-28.
+//! One binary serves every revision from 2024-11-05 to 2026-07-28.
+//!
+//! | To | See |
+//! |---|---|
+//! | Put a server together, and serve it | [`Server`], [`Limits`], [`engine`], [`stdio`] |
+//! | Write tools, prompts and resources | [`tool`], [`prompt`], [`resource`], [`tools`], [`Arg`], [`Group`] |
+//! | Get something from the server in a handler | [`Context`], [`State`], [`Identity`], [`FromContext`], [`AsyncFromContext`] |
+//! | Return a result or an error | [`Json`], [`Content`], [`Untrusted`], [`Error`], [`Rejection`] |
+//! | Act on another system | [`upstream`], [`Forwarded`] |
+//! | Ask the person or their model | [`ask`] |
+//! | Run for long | [`Task`] |
+//! | Say who may call | [`auth`] |
+//! | Offer items that change, or differ by caller | [`Handle`], [`Provider`] |
+//! | Run as replicas, and watch them | [`store`], [`Observer`] |
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
-#[cfg(feature = "clap")]
-mod args;
 #[cfg(feature = "questions")]
 pub mod ask;
 pub mod auth;
-mod builder;
+mod budget;
 mod call;
-pub mod engine;
+mod caller;
+mod catalog;
+#[cfg(feature = "clap")]
+mod config;
+mod dispatch;
 mod error;
 mod handler;
-mod http;
 mod limits;
 mod log;
 mod rejection;
@@ -38,41 +53,53 @@ mod schema;
 mod secret;
 mod server;
 mod session;
-pub mod stdio;
+mod shutdown;
+mod signals;
 pub mod store;
+mod subscriptions;
+mod system;
+mod tasks;
+mod time;
+mod transport;
 mod untrusted;
 #[cfg(feature = "upstream")]
 pub mod upstream;
-mod wait;
-mod wire;
 
-#[cfg(feature = "clap")]
-pub use args::{EgressArgs, ServeArgs};
 #[cfg(feature = "questions")]
 pub use ask::{Answer, Ask};
+pub use async_trait::async_trait;
 pub use auth::Identity;
-pub use builder::{Bound, Server};
-pub use call::{Context, Extension, Forwarded, FromContext, RequestMeta, Setup, State};
+pub use caller::CallerKey;
+pub use catalog::{Catalog, Group, Handle, Invocation, Next, Provider, Target};
+#[cfg(feature = "clap")]
+pub use config::{EgressArgs, SecretSource, ServeArgs};
+pub use dispatch::{Observation, Observed, Observer};
 pub use error::{Error, Explain, Result};
 pub use handler::{
-    Arg, Args, Handler, IntoItem, IntoResult, Item, Json, Method, Param, Partial, Prompt, Resource,
-    Tool,
+    Arg, Args, AsyncFromContext, CallRecord, Context, Extension, Forwarded, FromContext, Handler,
+    HandlerOutput, IntoItem, IntoResult, Item, Json, Method, Param, Partial, Prompt, RequestMeta,
+    Resource, Setup, State, Tool,
 };
+pub use http;
 pub use limits::Limits;
+pub use log::Stderr;
 pub use rejection::Rejection;
 pub use schema::Checker;
 pub use secret::Secret;
-pub use server::{Group, Handle, Invocation, Next, Observation, Observed, Observer, Target, Task};
+pub use server::{Bound, Server};
 #[cfg(feature = "upstream")]
 pub use sluicegate_egress as egress;
-pub use sluicegate_macros::{prompt, resource, tool};
+pub use sluicegate_macros::{prompt, resource, tool, tools};
+pub use sluicegate_wire::{
+    Annotations, Block, Cache, Completion, Content, Icon, Id, Level, ListKind, Output,
+    PromptMessage, PromptResult, Relayed, ResourceContents, ResourceResult, Revision, Role,
+    RpcError, ToolResult,
+};
+pub use tasks::Task;
+pub use transport::{engine, stdio};
 pub use untrusted::{Source, Untrusted, truncate};
 #[cfg(feature = "upstream")]
 pub use upstream::{Origin, Upstream};
-pub use wire::{
-    Annotations, Block, Cache, Completion, Content, Icon, Level, Output, PromptMessage,
-    PromptResult, ResourceContents, ResourceResult, Revision, Role, RpcError, ToolResult,
-};
 
 /// What most servers use: `use sluicegate::prelude::*`.
 pub mod prelude {
@@ -81,7 +108,7 @@ pub mod prelude {
     pub use crate::{
         Arg, Args, Content, Context, Error, Explain, Forwarded, Group, Handle, Identity, Json,
         Level, Partial, Prompt, PromptMessage, Rejection, Resource, Result, Secret, Server, Source,
-        State, Task, Tool, ToolResult, Untrusted, prompt, resource, tool,
+        State, Task, Tool, ToolResult, Untrusted, prompt, resource, tool, tools,
     };
     #[cfg(feature = "upstream")]
     pub use crate::{Origin, Upstream, egress::Client as Egress};

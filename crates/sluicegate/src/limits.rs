@@ -1,9 +1,14 @@
 //! Every bound that a server keeps.
 
 use crate::error::{Error, Result};
+use crate::system::available_memory;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 /// The bounds on size, number and time. Change them with [`Server::limits`](crate::Server::limits).
+///
+/// One caller may use seven eighths of `memory`, `calls` and `subscriptions`. The rest is kept for
+/// callers who hold little.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
@@ -11,18 +16,24 @@ pub struct Limits {
     pub message_bytes: usize,
     /// How deep its JSON may nest: 64 levels.
     pub depth: usize,
+    /// How many values and names its JSON may hold: 1,000,000.
+    pub values: usize,
     /// The messages in a batch: 100.
     pub batch: usize,
     /// The items on one page of a list: 5,000, because many clients read only the first page.
     pub page: usize,
+    /// The bytes in flight, in connections, bodies, arguments, upstream replies and results: a
+    /// quarter of the container's or machine's memory, and at most 512 MiB. Sessions may take a
+    /// further quarter of this in the store, and so may tasks.
+    pub memory: usize,
     /// Calls and tasks that are waiting on something: 8,192.
     pub calls: usize,
-    /// The calls of one caller, known by identity or credential, in a minute: 1,200,000. If it is
-    /// lowered, HTTP callers with neither count as one caller.
+    /// The calls of one HTTP caller in a minute: 1,200,000. Callers who are known only by their
+    /// address are limited only once this is lowered, since a whole company may share one.
     pub calls_per_minute: u64,
     /// Open subscriptions: 65,536.
     pub subscriptions: usize,
-    /// Open HTTP connections: 65,536.
+    /// Open HTTP connections: 65,536, or as many as `memory` and the limit on open files allow.
     pub connections: usize,
     /// How long a handler may run, not counting waits for the client's answers: 5 minutes.
     pub call_time: Duration,
@@ -49,10 +60,17 @@ pub struct Limits {
 impl Limits {
     pub(crate) const CALLS_PER_MINUTE: u64 = 1_200_000;
 
+    /// The bytes that this replica may add to each table of the store.
+    pub(crate) fn stored_bytes(&self) -> usize {
+        self.memory / 4
+    }
+
     pub(crate) fn check(&self) -> Result {
         let counts = [
             ("message_bytes", self.message_bytes),
             ("depth", self.depth),
+            ("values", self.values),
+            ("memory", self.memory),
             ("page", self.page),
             ("calls", self.calls),
             ("calls_per_minute", self.calls_per_minute.min(1) as usize),
@@ -80,11 +98,20 @@ impl Limits {
     }
 }
 
+pub(crate) fn default_memory() -> usize {
+    const MOST: u64 = 512 << 20;
+    static DEFAULT: LazyLock<u64> =
+        LazyLock::new(|| available_memory().map_or(MOST, |bytes| MOST.min(bytes / 4)));
+    *DEFAULT as usize
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self {
             message_bytes: 8 << 20,
             depth: 64,
+            values: 1_000_000,
+            memory: default_memory(),
             batch: 100,
             page: 5_000,
             calls: 8_192,

@@ -1,13 +1,15 @@
 //! An upstream's refusal of the caller's credential.
 
-use crate::wire::{RpcError, Verdict, codes};
 use http::StatusCode;
 use serde_json::{Value, json};
+use sluicegate_wire::{ErrorClass, RpcError, codes};
+use std::error::Error as StdError;
 use std::fmt;
 
 /// An upstream answered 401 or 403 to the caller's own credential.
 ///
-/// Return it as an error, and the MCP response takes that status, so the client signs in again.
+/// Return it as an error, by itself or inside any other, and the MCP response takes that status,
+/// so the client signs in again.
 ///
 /// ```
 /// # use sluicegate::prelude::*;
@@ -21,29 +23,44 @@ use std::fmt;
 /// assert!(check(500).is_ok());
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rejection {
+pub struct Rejection(Details);
+
+/// Is the rejection's `source`, so that it is still found inside an error that is transparent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Details {
     status: StatusCode,
     upstream: String,
     message: String,
+    credential: RefusedCredential,
+}
+
+/// Which of the caller's credentials was refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum RefusedCredential {
+    /// The handler made the rejection, and did not say.
+    Unstated,
+    /// The token that the caller signed in for, or one that was exchanged for it.
+    SignIn,
+    /// The value of this forwarded header.
+    Header(String),
 }
 
 impl Rejection {
     /// The credential is wrong, expired or revoked: 401.
     pub fn unauthorized(upstream: impl Into<String>) -> Self {
-        let upstream = upstream.into();
-        let message = format!(
-            "{upstream} refused your credential (401). Sign in again, or supply a new token."
-        );
-        Self { status: StatusCode::UNAUTHORIZED, upstream, message }
+        let advice = "refused your credential (401). Sign in again, or supply a new token.";
+        Self::new(StatusCode::UNAUTHORIZED, upstream.into(), advice)
     }
 
     /// The credential is good but does not allow this: 403.
     pub fn forbidden(upstream: impl Into<String>) -> Self {
-        let upstream = upstream.into();
-        let message = format!(
-            "{upstream} does not allow this with your credential (403). Use one with more access, or ask for it."
-        );
-        Self { status: StatusCode::FORBIDDEN, upstream, message }
+        let advice = "does not allow this with your credential (403).";
+        Self::new(StatusCode::FORBIDDEN, upstream.into(), advice)
+    }
+
+    fn new(status: StatusCode, upstream: String, advice: &str) -> Self {
+        let message = format!("{upstream} {advice}");
+        Self(Details { status, upstream, message, credential: RefusedCredential::Unstated })
     }
 
     /// The rejection that an upstream's status means. Only 401 and 403 mean one.
@@ -64,41 +81,63 @@ impl Rejection {
         codes.into_iter().find(|&code| error["code"] == code)?;
         let status = u16::try_from(error["data"]["httpStatus"].as_u64()?).ok()?;
         let rejection = Self::from_status(status, error["data"]["upstream"].as_str()?)?;
-        Some(rejection.saying(error["message"].as_str()?))
+        Some(rejection.with_message(error["message"].as_str()?))
     }
 
     /// 401 or 403.
     pub fn status(&self) -> StatusCode {
-        self.status
+        self.0.status
     }
 
     /// The name of the upstream that refused.
     pub fn upstream(&self) -> &str {
-        &self.upstream
+        &self.0.upstream
     }
 
-    pub(crate) fn saying(self, message: impl Into<String>) -> Self {
-        Self { message: message.into(), ..self }
+    pub(crate) fn from_source(source: &(dyn StdError + 'static)) -> Option<Self> {
+        source.downcast_ref().cloned().map(Self)
+    }
+
+    pub(crate) fn with_message(self, message: impl Into<String>) -> Self {
+        Self(Details { message: message.into(), ..self.0 })
+    }
+
+    pub(crate) fn with_credential(self, credential: RefusedCredential) -> Self {
+        Self(Details { credential, ..self.0 })
+    }
+
+    pub(crate) fn credential(&self) -> &RefusedCredential {
+        &self.0.credential
     }
 }
 
 impl From<Rejection> for RpcError {
-    fn from(rejection: Rejection) -> Self {
-        let Rejection { status, upstream, message } = rejection;
-        Self::new(codes::REJECTED, message)
-            .with_data(json!({ "httpStatus": status.as_u16(), "upstream": upstream }))
-            .judged(if status == StatusCode::FORBIDDEN {
-                Verdict::Forbidden
-            } else {
-                Verdict::BadCredential
-            })
+    fn from(Rejection(details): Rejection) -> Self {
+        let class = match details.status {
+            StatusCode::FORBIDDEN => ErrorClass::Forbidden,
+            _ => ErrorClass::InvalidToken,
+        };
+        let data = json!({ "httpStatus": details.status.as_u16(), "upstream": details.upstream });
+        Self::new(codes::REJECTED, details.message).with_data(data).with_class(class)
     }
 }
 
 impl fmt::Display for Rejection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl std::error::Error for Rejection {}
+impl StdError for Rejection {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(&self.0)
+    }
+}
+
+impl StdError for Details {}

@@ -27,7 +27,7 @@ async fn connect(port: u16) -> RedisStore {
 }
 
 async fn can_write(store: &RedisStore) -> bool {
-    store.insert(Table::Tasks, "key", "old".into(), MINUTE).await.is_ok()
+    store.create(Table::TASKS, "key", "old".into(), Some(MINUTE)).await.is_ok()
 }
 
 /// Stands before a server, as a load balancer does, and fails on demand.
@@ -158,7 +158,7 @@ async fn a_silent_or_demoted_server_is_left_and_only_reads_are_resent() {
     assert_eq!([can_write(&store).await, can_write(&store).await], [false, true]);
 
     relay.loses_a_reply.store(true, SeqCst);
-    assert_eq!(store.get(Table::Tasks, "key", None).await.unwrap().unwrap(), "old");
+    assert_eq!(store.get(Table::TASKS, "key", None).await.unwrap().unwrap(), "old");
     relay.loses_a_reply.store(true, SeqCst);
     assert!(store.add("calls", 1, MINUTE).await.is_err());
     assert_eq!(store.add("calls", 1, MINUTE).await.unwrap(), 2);
@@ -190,7 +190,7 @@ async fn a_cluster_is_never_mistaken_and_applies_a_resent_write_once() {
     lose_a_reply();
     store.append(log, &["one".into()], true, MINUTE).await.unwrap();
     lose_a_reply();
-    assert!(store.swap(Table::Tasks, "key", b"old", "new".into()).await.unwrap());
+    assert!(store.swap(Table::TASKS, "key", b"old", "new".into()).await.unwrap());
     lose_a_reply();
     assert_eq!(store.add("calls", 3, MINUTE).await.unwrap(), 3);
     assert_eq!(

@@ -69,7 +69,7 @@ async fn a_function_becomes_a_compact_schema_that_clients_accept() {
 async fn arguments_are_decoded_with_their_defaults() {
     let client = shelf().await;
     assert_eq!(client.expect_text("search", json!({ "query": "ab" })).await, "top ab 10 None None");
-    let all = json!({ "query": "ab", "limit": 3, "order": "up", "inner": [{ "size": 1, "note": null }], "unknown": 1 });
+    let all = json!({ "query": "ab", "limit": 3, "order": "up", "inner": [{ "size": 1, "note": null }] });
     assert_eq!(client.expect_text("search", all).await, "top ab 3 Some(Up) Some([(1, None)])");
 }
 
@@ -81,6 +81,7 @@ async fn each_broken_promise_is_a_tool_error_that_names_its_field() {
         (json!({ "query": "a" }), "`query`"),
         (json!({ "query": "AB" }), "`query`"),
         (json!({ "query": 5 }), "`query`"),
+        (json!({ "query": "ab", "unknown": 1 }), "`unknown`"),
         (json!({ "query": "ab", "limit": 51 }), "`limit`"),
         (json!({ "query": "ab", "limit": 1.5 }), "`limit`"),
         (json!({ "query": "ab", "order": "sideways" }), "`order`"),
@@ -99,7 +100,8 @@ async fn wrapped_and_blank_arguments_are_repaired_only_where_a_string_cannot_be_
         Tool::new("t", |n: i32, tags: Vec<String>, limit: Option<u8>, name: Option<String>| {
             format!("{n} {tags:?} {limit:?} {name:?}")
         });
-    let client = connect(Server::new("s").tool(tool.args(["n", "tags", "limit", "name"]))).await;
+    let tool = tool.args(["n", "tags", "limit", "name"]).read_only();
+    let client = connect(Server::new("s").tool(tool)).await;
     for blank in [json!(""), json!("null"), json!(null)] {
         let arguments = json!({ "n": "3", "tags": "[\"x\"]", "limit": blank, "name": "null" });
         assert_eq!(client.expect_text("t", arguments).await, r#"3 ["x"] None Some("null")"#);
@@ -254,7 +256,8 @@ fn mistakes_stop_the_server_with_a_message_that_says_what_to_change() {
         (one(number().args(["page[size]"])), "page[size]"),
         (one(number()), ".args("),
         (one(number().args([Arg::new("n").default("x")])), "default of `n`"),
-        (one(number().args([Arg::new("n").pattern("(")])), "schema is not valid"),
+        (one(number().args([Arg::new("n").pattern("a")])), "constrains only text"),
+        (one(Tool::new("t", |n: String| n).args([Arg::new("n").pattern("(")])), "not valid"),
         (one(number().args([Arg::new("n").min("low")])), "schema is not valid"),
         (one(number().args([Arg::new("n").header("a b")])), "header name"),
         (one(Tool::new("t", |_: Args<Choice>| "")), "named field"),

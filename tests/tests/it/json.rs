@@ -122,7 +122,7 @@ async fn a_misspelt_argument_is_refused_and_a_clients_own_is_ignored() {
         let error = client.expect_error("page", json!({ name: 1 })).await;
         assert_has(&error, &format!("no `{name}`; did you mean `page_size`?"));
     }
-    let extras = json!({ "page_size": 1, "pageSize": 2, "is": 3, "sessionId": "a" });
+    let extras = json!({ "page_size": 1, "sessionId": "a" });
     assert_eq!(client.expect_text("page", extras).await, "Some(1) None");
 }
 

@@ -47,12 +47,12 @@ fn server() -> Server {
 async fn templates_give_typed_and_decoded_arguments() {
     let client = connect(server()).await;
     let read = client
-        .request("resources/read", json!({ "uri": "notes://7?lines=2&other=x" }))
+        .request("resources/read", json!({ "uri": "notes://7?lines=2" }))
         .await
         .unwrap();
     assert_eq!(
         read["contents"],
-        json!([{ "uri": "notes://7?lines=2&other=x", "mimeType": "text/markdown", "text": "note 7 Some(2)" }])
+        json!([{ "uri": "notes://7?lines=2", "mimeType": "text/markdown", "text": "note 7 Some(2)" }])
     );
     assert_eq!((&read["ttlMs"], &read["cacheScope"]), (&json!(9_000), &json!("public")));
     assert_eq!(
@@ -60,6 +60,7 @@ async fn templates_give_typed_and_decoded_arguments() {
         Some("a b c/dé")
     );
     assert_eq!(client.read("raw://bytes").await.unwrap().contents[0].blob.as_deref(), Some("AQI="));
+    assert_has(client.read("notes://7?other=x").await.unwrap_err().message(), "not found");
     assert_has(client.read("notes://seven").await.unwrap_err().message(), "`id`");
     assert_eq!(
         client.list("resources/templates/list", "resourceTemplates").await.unwrap()[0]["name"],

@@ -171,7 +171,7 @@ async fn known_keys_serve_while_the_issuer_hangs() {
         .await;
     tokio::time::pause();
     tokio::time::advance(Duration::from_mins(11)).await;
-    let token = authority.token("one", json!({}));
+    let token = authority.token("one", json!({ "exp": 4_000_000_000u64 }));
     let verdict = tokio::time::timeout(Duration::from_secs(2), verifier.verify(&token)).await;
     assert_eq!(verdict.unwrap().unwrap().subject(), "ada");
 }

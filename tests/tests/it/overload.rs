@@ -15,7 +15,8 @@ async fn past_the_calls_in_flight_the_answer_is_503_at_once_and_accepted_calls_s
     };
     let outcomes = futures_util::future::join_all((0..100).map(nap)).await;
     let count = |wanted| outcomes.iter().filter(|outcome| **outcome == wanted).count();
-    assert_eq!((count((200, false, 1)), count((503, true, 0))), (10, 90));
+    // The last slot is kept for another caller.
+    assert_eq!((count((200, false, 1)), count((503, true, 0))), (9, 91));
     assert_eq!(nap(100).await.0, 200);
 }
 
@@ -43,18 +44,16 @@ async fn each_caller_has_a_rate_of_their_own() {
 }
 
 #[tokio::test]
-async fn past_the_connections_the_answer_is_503_and_idlers_are_dropped() {
+async fn past_the_connections_an_idler_gives_way_and_the_rest_time_out() {
     let limited = plain()
         .limits(|limits| (limits.connections, limits.transfer_time) = (2, Duration::from_secs(2)));
     let running = Running::start(limited, Hyper::default());
     let connect = async || TcpStream::connect(running.address).await.unwrap();
-    let (idlers, mut answer) = ([connect().await, connect().await], String::new());
-    connect().await.read_to_string(&mut answer).await.unwrap();
-    assert_has(&answer, "503 Service Unavailable\r\nretry-after: 1");
+    let idlers = [connect().await, connect().await];
+    assert_eq!(post(&running.endpoint(), request(1, "ping", json!({}))).await.0, 200);
     for mut idler in idlers {
         assert_eq!(idler.read(&mut [0]).await.unwrap(), 0);
     }
-    assert_eq!(post(&running.endpoint(), request(1, "ping", json!({}))).await.0, 200);
 }
 
 #[tokio::test]
@@ -119,7 +118,7 @@ async fn callers_with_no_credential_share_a_rate_that_was_lowered() {
     // A minute may end on the way, which allows two more.
     let statuses = futures_util::future::join_all([&server; 5].map(echo)).await;
     assert_eq!((&statuses[..2], statuses.contains(&429)), (&[200, 200][..], true));
-    assert_eq!(echo(&bearing(&server, "ann")).await, 200);
+    assert_eq!(echo(&bearing(&server, "made-up")).await, 429);
 }
 
 #[tokio::test]

@@ -12,7 +12,7 @@ async fn asker(server: &Endpoint) -> Client {
 /// The params of the second round of `interview`.
 async fn second_round(client: &Client) -> Value {
     let mut params =
-        json!({ "name": "interview", "arguments": { "topic": " of all", "other": 1 } });
+        json!({ "name": "interview", "arguments": { "topic": " of all" } });
     params["requestState"] =
         client.request_once("tools/call", params.clone()).await.unwrap()["requestState"].take();
     params["inputResponses"] = json!({ "first": accept("a-private-answer") });
@@ -30,7 +30,7 @@ async fn one_handler_asks_two_questions_in_both_eras_on_both_transports() {
             accept("a"),
             accept("b"),
             json!({ "action": "decline" }),
-            json!({ "action": "accept", "content": { "word": 5 } }),
+            json!({ "action": "accept", "content": { "word": [5] } }),
         ];
         let client = way.answers(answers).connect().await.unwrap();
         assert_eq!(client.expect_text("interview", json!({})).await, "a b");
@@ -95,7 +95,7 @@ async fn state_is_encrypted_and_bound_to_its_caller_and_request() {
     assert!(!String::from_utf8_lossy(&sealed).contains("private"));
 
     let (mut other_arguments, mut tampered) = (params.clone(), params.clone());
-    other_arguments["arguments"]["other"] = json!(2);
+    other_arguments["arguments"]["topic"] = json!(" of none");
     tampered["requestState"] = json!(format!("{}AAAA", params["requestState"].as_str().unwrap()));
     for (client, params) in [
         (&ann, other_arguments),
@@ -137,7 +137,7 @@ async fn a_changed_question_is_asked_again_and_a_swallowed_error_still_asks() {
             .and_then(Answer::accepted);
         format!("{first_run} {}", answer.map_or("swallowed".into(), |answer| answer.word))
     });
-    let client = Client::in_process(Server::new("s").state(AtomicU32::new(0)).tool(tool));
+    let client = Client::in_process(Server::new("s").state(AtomicU32::new(0)).tool(tool.read_only()));
     let client = client
         .revision(MODERN)
         .answers([accept("about none"), accept("about one")])

@@ -174,14 +174,14 @@ async fn only_named_headers_go_upstream_and_callers_share_nothing() {
 #[tokio::test]
 async fn an_argument_cannot_leave_its_place() {
     let (client, upstream) = forwarding_to(ResponseTemplate::new(200)).await;
-    for name in ["..", ".", ""] {
+    for name in ["..", ".", "", "a/b", "a\\b"] {
         client.expect_error("fetch", json!({ "name": name })).await;
     }
-    client.expect_text("fetch", json!({ "name": "a/b?c&d#" })).await;
+    client.expect_text("fetch", json!({ "name": "a?c&d#" })).await;
     let [request] = &upstream.received().await[..] else { panic!("one request should arrive") };
     assert_eq!(
         (request.url.path(), request.url.query()),
-        ("/items/a%2Fb%3Fc%26d%23", Some("q=a%2Fb%3Fc%26d%23"))
+        ("/items/a%3Fc%26d%23", Some("q=a%3Fc%26d%23"))
     );
 }
 

@@ -49,13 +49,27 @@ impl Decimal {
 
     /// Its plain digits, if it is a whole number that is short enough for an integer type.
     pub fn to_integer(&self) -> Option<String> {
-        const LONGEST_INTEGER: usize = u128::MAX.ilog10() as usize + 1;
-        let width = usize::try_from(self.exponent).ok()?;
-        if !self.is_whole() || width > LONGEST_INTEGER {
-            return None;
-        }
+        const LONGEST_INTEGER: u64 = u128::MAX.ilog10() as u64 + 1;
+        (self.is_whole() && self.plain_length() <= LONGEST_INTEGER).then(|| self.to_plain())
+    }
+
+    /// How many digits it takes in plain notation, apart from a leading zero.
+    pub fn plain_length(&self) -> u64 {
+        let digits = self.digits.len() as i64;
+        digits.max(self.exponent).max(digits - self.exponent).unsigned_abs()
+    }
+
+    /// It in plain notation, with no exponent. Check [`plain_length`](Self::plain_length) first.
+    pub fn to_plain(&self) -> String {
         let sign = if self.is_negative { "-" } else { "" };
-        Some(format!("{sign}{:0<1$}", self.digits, width.max(1)))
+        let places = self.exponent.unsigned_abs() as usize;
+        if self.is_whole() {
+            format!("{sign}{:0<1$}", self.digits, places.max(1))
+        } else if self.exponent > 0 {
+            format!("{sign}{}.{}", &self.digits[..places], &self.digits[places..])
+        } else {
+            format!("{sign}0.{}{}", "0".repeat(places), self.digits)
+        }
     }
 
     /// Whether `float` is this number, to every digit that this number has.

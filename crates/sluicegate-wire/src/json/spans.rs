@@ -32,6 +32,20 @@ pub(super) fn find(json: &[u8]) -> Vec<Range<u32>> {
     spans
 }
 
+/// Whether `json` has more than `limit` values and names, without the memory that parsing takes.
+pub fn has_more_values_than(json: &[u8], limit: usize) -> bool {
+    // Each takes at least two bytes, with its separator.
+    if json.len() / 2 < limit {
+        return false;
+    }
+    let (mut count, mut at) = (0, 0);
+    while let Some(&byte) = json.get(at) {
+        at = if byte == b'"' { string_end(json, at + 1) } else { at + 1 };
+        count += usize::from(matches!(byte, b',' | b':' | b'[' | b'{'));
+    }
+    count > limit
+}
+
 /// The position after the first quote that is not escaped.
 fn string_end(json: &[u8], from: usize) -> usize {
     for quote in memchr::memchr_iter(b'"', &json[from..]) {

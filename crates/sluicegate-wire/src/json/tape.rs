@@ -5,6 +5,7 @@
 
 use super::decimal::Decimal;
 use super::spans;
+use super::write::{ObjectWriter, write_array, write_text, write_value};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Number, Value};
@@ -164,6 +165,18 @@ impl<'a> Node<'a> {
         self.tokens.len()
     }
 
+    /// Roughly the most memory that it takes once decoded, which is as a `serde_json::Value`.
+    pub fn decoded_size(self) -> usize {
+        /// The smallest node of a `BTreeMap` has room for eleven members.
+        const MAP_NODE: usize = 11 * (size_of::<String>() + size_of::<Value>());
+        let size = |token: &Token<'_>| match token {
+            Token::String(text) => size_of::<Value>() + text.len(),
+            Token::Object { len: 1.., .. } => MAP_NODE,
+            _ => size_of::<Value>(),
+        };
+        self.tokens.iter().map(size).sum()
+    }
+
     /// What kind of value it is, with its contents.
     #[inline]
     pub fn view(self) -> View<'a> {
@@ -227,6 +240,30 @@ impl<'a> Node<'a> {
         match self.source_text() {
             Some(text) => Cow::Borrowed(text),
             None => Cow::Owned(self.to_value().to_string()),
+        }
+    }
+
+    /// Its JSON with no white space. For a small part of a long message, this is quicker than
+    /// [`json`](Self::json).
+    pub fn to_compact(self) -> String {
+        let mut out = Vec::new();
+        self.write_compact(&mut out);
+        String::from_utf8(out).expect("JSON is UTF-8")
+    }
+
+    fn write_compact(self, out: &mut Vec<u8>) {
+        match self.view() {
+            View::Number(number) if number.is_f64() => {
+                out.extend_from_slice(self.json().as_bytes())
+            }
+            View::String(text) => write_text(out, text),
+            View::Array(items) => write_array(out, items, |out, item| item.write_compact(out)),
+            View::Object(members) => ObjectWriter::write(out, |object| {
+                for (name, member) in members {
+                    member.write_compact(object.escaped_key(name));
+                }
+            }),
+            View::Null | View::Bool(_) | View::Number(_) => write_value(out, &self.to_value()),
         }
     }
 

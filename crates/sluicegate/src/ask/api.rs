@@ -1,42 +1,41 @@
 //! The typed questions.
 
-use super::form;
-use super::interview::Interview;
+use super::form::FormSchema;
+use super::questions::Questions;
 use super::sampling::{Sampled, Sampling};
-use crate::call::{Context, FromContext, Setup};
 use crate::error::{Error, Result};
-use crate::schema::Checker;
-use crate::wire::RpcError;
+use crate::handler::{Context, FromContext, Setup};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use sluicegate_wire::RpcError;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 /// Asks the client for something in the middle of a call. Take it as a parameter.
 ///
-/// Each question has a key, which must be unique within the call. Code before a question may run
-/// again for each round, so put anything costly or changing in [`memo`](Self::memo), and make
-/// writes after the last question.
+/// Each question has a key, which names it to the client; a repeated key is numbered. A tool that
+/// is not `read_only` runs once, however many questions it asks. Any other handler may run again
+/// for each round, so it can put what is costly or changing in [`memo`](Self::memo).
+///
+/// # Errors
+///
+/// Every question fails if the client lacks the capability, refuses, or does not answer in time.
 ///
 /// ```
 /// # use sluicegate::prelude::*;
-/// #[derive(serde::Deserialize, schemars::JsonSchema)]
-/// struct Confirm { sure: bool }
-///
 /// /// Empty the bin.
 /// #[tool(destructive)]
 /// async fn empty_bin(ask: Ask) -> Result<&'static str> {
-///     match ask.form("confirm", "Empty the bin?").await? {
-///         Answer::Accepted(Confirm { sure: true }) => Ok("Emptied."),
-///         _ => Ok("Left as it was."),
-///     }
+///     Ok(if ask.confirm("Empty the bin?").await? { "Emptied." } else { "Left as it was." })
 /// }
 /// ```
 #[derive(Clone)]
 pub struct Ask {
     context: Context,
-    interview: Arc<Interview>,
+    questions: Arc<Questions>,
 }
 
 /// What the person did with a form or a URL.
@@ -79,16 +78,22 @@ pub struct Root {
     pub name: Option<String>,
 }
 
+/// # Questions
 impl Ask {
+    /// Whether the person agrees. They only accept or decline, and fill nothing in.
+    pub async fn confirm(&self, message: &str) -> Result<bool> {
+        let params = json!({ "message": message, "requestedSchema": { "type": "object", "properties": {} } });
+        Ok(matches!(self.elicit("confirm", params).await?, Answer::Accepted(_)))
+    }
+
     /// Shows a form for `T`: a struct of strings, numbers, booleans and enums. Never ask for a
-    /// secret this way; use [`url`](Self::url).
+    /// secret this way; use [`url`](Self::url). Take [`Form<T>`] to have `T` checked at start-up.
     pub async fn form<T: DeserializeOwned + JsonSchema + 'static>(
         &self,
         key: &str,
         message: &str,
     ) -> Result<Answer<T>> {
-        let checker = form::checker_for::<T>()?;
-        self.show(key, message, &checker).await?.try_map(|content| decode(key, content))
+        self.show(key, message, &*FormSchema::of::<T>().map_err(unusable_form)?).await
     }
 
     /// Shows a form for a schema made at run time. The answer has been checked against it.
@@ -98,16 +103,20 @@ impl Ask {
         message: &str,
         schema: Value,
     ) -> Result<Answer<Value>> {
-        self.show(key, message, &Checker::new(schema)?).await
+        self.show(key, message, &FormSchema::new(schema).map_err(unusable_form)?).await
     }
 
-    async fn show(&self, key: &str, message: &str, form: &Checker) -> Result<Answer<Value>> {
-        let shown = form::shown(form.schema(), self.context.revision())
-            .map_err(|why| RpcError::internal(format!("The form {key:?} {why}")))?;
-        let params = [("message", message.into()), ("requestedSchema", shown)];
-        self.elicit(key, Value::from_iter(params)).await?.try_map(|content| {
-            let content = if content.is_null() { json!({}) } else { content };
-            form.repaired(content).map_err(|why| unfit(key, why))
+    async fn show<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        message: &str,
+        form: &FormSchema,
+    ) -> Result<Answer<T>> {
+        let shown = form.shown(self.context.revision()).map_err(unusable_form)?;
+        let params = Value::from_iter([("message", message.into()), ("requestedSchema", shown)]);
+        self.elicit(key, params).await?.try_map(|content| {
+            form.read(content.as_deref().map_or("{}", RawValue::get))
+                .map_err(|why| invalid_answer(key, why))
         })
     }
 
@@ -121,18 +130,26 @@ impl Ask {
 
     /// Has the client's model write something.
     pub async fn sample(&self, key: &str, request: impl Into<Sampling>) -> Result<Sampled> {
-        decode(key, self.raw(key, "sampling/createMessage", request.into().0).await?)
+        decode(key, &self.relay(key, "sampling/createMessage", request.into().0).await?)
     }
 
     /// The folders that the client has in scope.
     pub async fn roots(&self, key: &str) -> Result<Vec<Root>> {
-        let listed = self.raw(key, "roots/list", json!({})).await?;
-        decode(key, listed["roots"].clone())
+        #[derive(Deserialize)]
+        struct Listed {
+            roots: Vec<Root>,
+        }
+        Ok(decode::<Listed>(key, &self.relay(key, "roots/list", json!({})).await?)?.roots)
     }
 
     /// Sends `elicitation/create`, `sampling/createMessage` or `roots/list` with these params, and
     /// returns the result unchecked.
     pub async fn raw(&self, key: &str, method: &str, params: Value) -> Result<Value> {
+        decode(key, &self.relay(key, method, params).await?)
+    }
+
+    /// Like [`raw`](Self::raw), and returns the result's own bytes, to pass on to another server.
+    pub async fn relay(&self, key: &str, method: &str, params: Value) -> Result<Box<RawValue>> {
         let (method, capability, feature) = match method {
             "elicitation/create" if params["mode"] == "url" => {
                 ("elicitation/create", "elicitation", Some("url"))
@@ -152,30 +169,32 @@ impl Ask {
                 RpcError::missing_capability(capability, json!({ capability: features })).into()
             );
         }
-        self.interview.ask(&self.context, key, method, params).await
+        self.questions.ask(&self.context, key, method, params).await
     }
 
     /// Runs `work` in the first round that reaches it, and gives its result again in later ones.
-    ///
-    /// A client can repeat an old round, so this saves work; it does not promise exactly once.
     pub async fn memo<T: Serialize + DeserializeOwned>(
         &self,
         key: &str,
         work: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        if let Some(kept) = self.interview.memo(key) {
-            return Ok(serde_json::from_value(kept)?);
+        let (key, kept) = self.questions.memo(key);
+        if let Some(kept) = kept {
+            return Ok(serde_json::from_str(kept.get())?);
         }
         let value = work.await?;
-        self.interview.remember(key, serde_json::to_value(&value)?);
+        self.questions.keep_memo(key, &value)?;
         Ok(value)
     }
 
-    /// Whether this round will end in questions, so that the handler may as well return.
+    /// Whether another branch of the handler is waiting for an answer.
     pub fn has_open_questions(&self) -> bool {
-        self.interview.has_open_questions()
+        self.context.0.writes.has_open_questions()
     }
+}
 
+/// # What the client can do
+impl Ask {
     /// Whether the client can show a form.
     pub fn can_form(&self) -> bool {
         self.declares("elicitation", Some("form"))
@@ -206,40 +225,84 @@ impl Ask {
         })
     }
 
-    async fn elicit(&self, key: &str, params: Value) -> Result<Answer<Value>> {
-        let mut answer = self.raw(key, "elicitation/create", params).await?;
-        match answer["action"].as_str() {
-            Some("accept") => Ok(Answer::Accepted(answer["content"].take())),
-            Some("decline") => Ok(Answer::Declined),
-            Some("cancel") => Ok(Answer::Cancelled),
-            _ => Err(unfit(key, "its action must be accept, decline or cancel")),
+    /// An accepted form's content is `None` if the client left it out.
+    async fn elicit(&self, key: &str, params: Value) -> Result<Answer<Option<Box<RawValue>>>> {
+        #[derive(Deserialize)]
+        struct Elicited {
+            action: String,
+            content: Option<Box<RawValue>>,
+        }
+        let Elicited { action, content } =
+            decode(key, &self.relay(key, "elicitation/create", params).await?)?;
+        match &*action {
+            "accept" => Ok(Answer::Accepted(content)),
+            "decline" => Ok(Answer::Declined),
+            "cancel" => Ok(Answer::Cancelled),
+            _ => Err(invalid_answer(key, "its action must be accept, decline or cancel")),
         }
     }
 }
 
-fn decode<T: DeserializeOwned>(key: &str, answer: Value) -> Result<T> {
-    serde_path_to_error::deserialize(answer).map_err(|error| unfit(key, error))
+fn decode<T: DeserializeOwned>(key: &str, answer: &RawValue) -> Result<T> {
+    sluicegate_wire::json::from_slice(answer.get().as_bytes())
+        .map_err(|error| invalid_answer(key, error))
 }
 
-fn unfit(key: &str, why: impl ToString) -> Error {
-    RpcError::invalid_params(format!(
-        "The answer to {key:?} is not valid: {:.400}",
-        why.to_string()
-    ))
-    .into()
+fn invalid_answer(key: &str, why: impl ToString) -> Error {
+    let why = why.to_string();
+    RpcError::invalid_params(format!("The answer to {key:?} is not valid: {why:.400}")).into()
+}
+
+/// It is the author's mistake, so the operator's log gets it too.
+fn unusable_form(error: Error) -> Error {
+    let why = format!("The form cannot be shown: {error}");
+    crate::log::warn(format_args!("{why}"));
+    RpcError::internal(why).into()
 }
 
 impl FromContext for Ask {
     fn from_context(context: &Context) -> Result<Self> {
-        let interview = context.0.locals.get().cloned();
-        let interview = interview.ok_or_else(|| {
+        let questions = context.0.locals.get().cloned().ok_or_else(|| {
             RpcError::internal("Only tools, prompts and resources that take Ask can ask")
         })?;
-        Ok(Self { context: context.clone(), interview })
+        Ok(Self { context: context.clone(), questions })
     }
 
     fn prepare(setup: &mut Setup<'_>) -> Result {
         setup.needs.questions = true;
         Ok(())
+    }
+}
+
+/// A form for `T`. Take it as a parameter, and the server will not start if no client could show it.
+///
+/// ```
+/// # use sluicegate::{ask::Form, prelude::*};
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Opening { centimetres: u32 }
+///
+/// /// Set the gate.
+/// #[tool(writes)]
+/// async fn set_gate(form: Form<Opening>) -> Result<u32> {
+///     Ok(form.show("opening", "How far?").await?.accepted()?.centimetres)
+/// }
+/// ```
+pub struct Form<T>(Ask, PhantomData<fn() -> T>);
+
+impl<T: DeserializeOwned + JsonSchema + 'static> Form<T> {
+    /// See [`Ask::form`].
+    pub async fn show(&self, key: &str, message: &str) -> Result<Answer<T>> {
+        self.0.form(key, message).await
+    }
+}
+
+impl<T: JsonSchema + 'static> FromContext for Form<T> {
+    fn from_context(context: &Context) -> Result<Self> {
+        Ok(Self(Ask::from_context(context)?, PhantomData))
+    }
+
+    fn prepare(setup: &mut Setup<'_>) -> Result {
+        FormSchema::of::<T>()?;
+        Ask::prepare(setup)
     }
 }

@@ -1,17 +1,24 @@
 //! Asking the client: forms, URLs, sampling and roots, through one API for both eras.
 //!
-//! In a session or a task, a question suspends the handler until the answer comes. Under revision
-//! 2026-07-28 the call ends with its open questions, and the client calls again with the answers:
-//! the handler runs from the start, and each answered question returns at once. Earlier answers
-//! travel with the client, sealed.
+//! A question always suspends its handler. In a session or a task, it is sent to the client and the
+//! handler waits. Under revision 2026-07-28 it ends the round instead, and the client calls again
+//! with the answers and some sealed state. What happens then depends on the handler:
+//!
+//! - One that only reads is dropped, and runs again from the start. Each answered question returns
+//!   at once, since the earlier answers travel in the sealed state.
+//! - Any other is parked. It stays alive on its replica, and the next round resumes it.
 
 mod api;
 mod form;
-mod interview;
+mod parked;
+mod questions;
+mod rounds;
 mod sampling;
 mod seal;
 
-pub use api::{Answer, Ask, Root};
-pub(crate) use interview::{Binding, Interview};
+pub use api::{Answer, Ask, Form, Root};
+pub(crate) use parked::Parking;
+pub(crate) use questions::Questions;
+pub(crate) use rounds::{Binding, Round, Rounds};
 pub use sampling::{Sampled, Sampling};
 pub use seal::KeyRing;

@@ -1,8 +1,8 @@
 //! A request for the client's model to write something, and its reply.
 
-use crate::wire::{PromptMessage, Role};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use sluicegate_wire::{PromptMessage, Role};
 
 /// What to ask the client's model. A `&str` or `String` converts to one.
 #[derive(Clone, Debug)]

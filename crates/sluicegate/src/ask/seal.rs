@@ -1,6 +1,6 @@
 //! Encrypts the state that a client carries between rounds.
 //!
-//! Format 1 is base64url of: the byte 1, a 4-byte key id, a 24-byte nonce, and the
+//! It is base64url of: the format's byte, a 4-byte key id, a 24-byte nonce, and the
 //! XChaCha20-Poly1305 ciphertext. The first 5 bytes and the binding are its associated data.
 
 use crate::error::{Error, Result};
@@ -11,7 +11,13 @@ use chacha20poly1305::aead::{Aead, KeyInit, Payload};
 use sha2::{Digest, Sha256};
 use std::sync::Arc;
 
-const FORMAT: u8 = 1;
+/// What sealed state holds. A release that knows only the first refuses the second, and so cannot
+/// run a parked call again.
+#[derive(Clone, Copy)]
+pub(super) enum StateFormat {
+    History = 1,
+    Parked = 2,
+}
 
 /// The keys that seal state between rounds. The first seals; all of them open.
 ///
@@ -21,7 +27,7 @@ const FORMAT: u8 = 1;
 pub struct KeyRing(Arc<[Key]>);
 
 struct Key {
-    header: [u8; 5],
+    id: [u8; 4],
     cipher: XChaCha20Poly1305,
 }
 
@@ -31,7 +37,7 @@ impl Key {
             |purpose: &str| Sha256::new().chain_update(purpose).chain_update(material).finalize();
         let id = hash("sluicegate key id\0");
         Self {
-            header: [FORMAT, id[0], id[1], id[2], id[3]],
+            id: [id[0], id[1], id[2], id[3]],
             cipher: XChaCha20Poly1305::new(&hash("sluicegate seal\0")),
         }
     }
@@ -53,21 +59,25 @@ impl KeyRing {
         Self(Arc::new([Key::derive(&random::<32>())]))
     }
 
-    pub(super) fn seal(&self, plain: &[u8], binding: &[u8]) -> String {
+    pub(super) fn seal(&self, format: StateFormat, plain: &[u8], binding: &[u8]) -> String {
         let (key, nonce) = (&self.0[0], random::<24>());
-        let payload = Payload { msg: plain, aad: &[&key.header, binding].concat() };
+        let header = [&[format as u8][..], &key.id].concat();
+        let payload = Payload { msg: plain, aad: &[&header, binding].concat() };
         let sealed = key
             .cipher
             .encrypt(&nonce.into(), payload)
             .expect("the state is far below the cipher's limit");
-        BASE64_URL_SAFE_NO_PAD.encode([&key.header[..], &nonce, &sealed].concat())
+        BASE64_URL_SAFE_NO_PAD.encode([&header[..], &nonce, &sealed].concat())
     }
 
-    pub(super) fn open(&self, sealed: &str, binding: &[u8]) -> Option<Vec<u8>> {
+    pub(super) fn open(&self, sealed: &str, binding: &[u8]) -> Option<(StateFormat, Vec<u8>)> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
         let (header, rest) = bytes.split_first_chunk::<5>()?;
         let (nonce, msg) = rest.split_first_chunk::<24>()?;
-        let key = self.0.iter().find(|key| key.header == *header)?;
-        key.cipher.decrypt(&(*nonce).into(), Payload { msg, aad: &[header, binding].concat() }).ok()
+        let formats = [StateFormat::History, StateFormat::Parked];
+        let format = formats.into_iter().find(|&format| format as u8 == header[0])?;
+        let key = self.0.iter().find(|key| key.id == header[1..])?;
+        let payload = Payload { msg, aad: &[header, binding].concat() };
+        Some((format, key.cipher.decrypt(&(*nonce).into(), payload).ok()?))
     }
 }

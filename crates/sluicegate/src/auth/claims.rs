@@ -77,16 +77,16 @@ pub struct Identity(Arc<Verified<dyn Claims>>);
 
 struct Verified<C: ?Sized> {
     /// Made once, because every call of a cached identity needs it.
-    fingerprint: [u8; 32],
+    digest: [u8; 32],
     claims: C,
 }
 
 impl Identity {
     /// Wraps claims that have been verified.
     pub fn new(claims: impl Claims) -> Self {
-        let fingerprint =
+        let digest =
             Sha256::new_with_prefix("identity\n").chain_update(owner_of(&claims)).finalize().into();
-        Self(Arc::new(Verified { fingerprint, claims }))
+        Self(Arc::new(Verified { digest, claims }))
     }
 
     /// The claims as the type that they were made from.
@@ -99,8 +99,8 @@ impl Identity {
         owner_of(&**self)
     }
 
-    pub(crate) fn fingerprint(&self) -> [u8; 32] {
-        self.0.fingerprint
+    pub(crate) fn digest(&self) -> [u8; 32] {
+        self.0.digest
     }
 }
 

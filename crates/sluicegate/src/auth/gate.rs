@@ -1,9 +1,9 @@
 //! What a caller must hold to use a tool, prompt or resource.
 
 use super::claims::Identity;
-use crate::wire::{RpcError, Verdict, codes};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use sluicegate_wire::{ErrorClass, RpcError, codes};
 
 /// Everything listed is needed. An empty gate is open, even with no identity.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -12,20 +12,23 @@ pub(crate) struct Gate {
     pub(crate) scopes: Vec<String>,
     pub(crate) roles: Vec<String>,
     pub(crate) permissions: Vec<String>,
+    /// One role of each of these lists is needed.
+    #[serde(default)]
+    pub(crate) role_choices: Vec<Vec<String>>,
 }
 
 /// What every item of a server needs, besides what it declares itself.
 #[derive(Clone, Default)]
-pub(crate) struct Baseline {
+pub(crate) struct ServerGates {
     pub(crate) all: Gate,
     pub(crate) writing: Gate,
 }
 
 /// Pairs of a scope and another that it includes.
-#[derive(Default)]
-pub(crate) struct Hierarchy(pub(crate) Vec<(String, String)>);
+#[derive(Clone, Default)]
+pub(crate) struct ScopeHierarchy(pub(crate) Vec<(String, String)>);
 
-impl Hierarchy {
+impl ScopeHierarchy {
     fn grants(&self, held: &[String], needed: &str) -> bool {
         // Walks up from the needed scope, visiting each once, so that a cycle does no harm.
         let (mut sufficient, mut next) = (vec![needed], 0);
@@ -47,6 +50,7 @@ impl Gate {
             && self.scopes.is_empty()
             && self.roles.is_empty()
             && self.permissions.is_empty()
+            && self.role_choices.is_empty()
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
@@ -54,17 +58,22 @@ impl Gate {
         self.scopes.extend_from_slice(&other.scopes);
         self.roles.extend_from_slice(&other.roles);
         self.permissions.extend_from_slice(&other.permissions);
+        self.role_choices.extend_from_slice(&other.role_choices);
+    }
+
+    pub(crate) fn require_any_role(&mut self, roles: impl IntoIterator<Item: Into<String>>) {
+        self.role_choices.push(roles.into_iter().map(Into::into).collect());
     }
 
     pub(crate) fn admit(
         &self,
         caller: Option<&Identity>,
-        hierarchy: &Hierarchy,
+        hierarchy: &ScopeHierarchy,
     ) -> Result<(), RpcError> {
         if self.is_open() {
             return Ok(());
         }
-        let Some(caller) = caller else { return Err(anonymous(&self.scopes)) };
+        let Some(caller) = caller else { return Err(unauthenticated(&self.scopes)) };
         // A new token would not cure these, so they come before the scopes and carry no challenge.
         for (kind, needed, held) in [
             ("role", &self.roles, caller.roles()),
@@ -74,9 +83,16 @@ impl Gate {
                 return Err(refusal(
                     403,
                     format!("This needs the {kind} {missing}, which you lack."),
-                    Verdict::Forbidden,
+                    ErrorClass::Forbidden,
                 ));
             }
+        }
+        let is_unmet =
+            |roles: &&Vec<String>| !roles.iter().any(|role| caller.roles().contains(role));
+        if let Some(roles) = self.role_choices.iter().find(is_unmet) {
+            let message =
+                format!("This needs one of the roles {}, and you have none.", roles.join(", "));
+            return Err(refusal(403, message, ErrorClass::Forbidden));
         }
         if self.scopes.iter().all(|scope| hierarchy.grants(caller.scopes(), scope)) {
             return Ok(());
@@ -90,22 +106,23 @@ impl Gate {
             "This needs the scopes: {}. Sign in again to grant them.",
             self.scopes.join(" ")
         );
-        Err(refusal(403, message, Verdict::NeedsScopes(wanted.join(" ").into())))
+        Err(refusal(403, message, ErrorClass::InsufficientScope(wanted.join(" ").into())))
     }
 }
 
-pub(crate) fn anonymous(scopes: &[String]) -> RpcError {
+/// The 401 for a caller who has not signed in.
+pub(crate) fn unauthenticated(scopes: &[String]) -> RpcError {
     refusal(
         401,
         "This needs a signed-in caller. Sign in and try again; on stdio, the operator must grant access.".into(),
-        Verdict::Anonymous(scopes.join(" ").into()),
+        ErrorClass::Unauthenticated(scopes.join(" ").into()),
     )
 }
 
-pub(crate) fn refusal(status: u16, message: String, verdict: Verdict) -> RpcError {
+pub(crate) fn refusal(status: u16, message: String, class: ErrorClass) -> RpcError {
     RpcError::new(codes::REJECTED, message)
         .with_data(json!({ "httpStatus": status }))
-        .judged(verdict)
+        .with_class(class)
 }
 
 /// A scope is written into a quoted header, and lists of them are split at spaces.

@@ -11,7 +11,9 @@ mod verifier;
 
 pub use async_trait::async_trait;
 pub use claims::{BasicClaims, Claims, Identity};
-pub(crate) use gate::{Baseline, Gate, Hierarchy, anonymous, is_scope};
+pub(crate) use gate::{Gate, ScopeHierarchy, ServerGates, is_scope, unauthenticated};
+#[cfg(feature = "oauth")]
+pub(crate) use oauth::TokenCache;
 #[cfg(feature = "oauth")]
 pub use oauth::{Issuer, OAuth};
 pub(crate) use verifier::PresentedToken;

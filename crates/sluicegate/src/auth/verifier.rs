@@ -4,9 +4,9 @@ use super::claims::{BasicClaims, Identity};
 use super::gate::refusal;
 use crate::error::{Error, Result};
 use crate::secret::Secret;
-use crate::wire::Verdict;
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
+use sluicegate_wire::ErrorClass;
 
 /// Checks the bearer token of each HTTP request.
 #[async_trait]
@@ -39,7 +39,7 @@ impl PresentedToken {
 
 /// The 401 for a token that is not accepted. `why` goes to the client, so it must not quote the token.
 pub fn invalid_token(why: &str) -> Error {
-    refusal(401, format!("The access token was refused: {why}."), Verdict::BadCredential).into()
+    refusal(401, format!("The access token was refused: {why}."), ErrorClass::InvalidToken).into()
 }
 
 /// One shared bearer token, for small set-ups.

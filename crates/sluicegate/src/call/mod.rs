@@ -1,16 +1,18 @@
-//! One call in progress: who made it, and what its handler has sent so far.
+//! A call in progress, as one stream of events that ends in its outcome.
+//!
+//! A handler puts events in an `Outbox`. Questions and tasks each wrap the call in another of the
+//! same type, which takes the events that it handles and passes on the rest.
 
-mod context;
-mod extract;
-mod forwarded;
+mod claim;
+mod deadline;
+mod event;
 mod outbox;
+mod running;
+mod writes;
 
-pub use context::Context;
-pub(crate) use context::{Call, Caller, Peer, Rounds};
-pub(crate) use extract::Needs;
-pub use extract::{Extension, FromContext, RequestMeta, Setup, State};
-pub use forwarded::Forwarded;
-pub(crate) use forwarded::{AllowList, header_name};
-pub(crate) use outbox::Frame;
-#[cfg(feature = "questions")]
-pub(crate) use outbox::Question;
+pub(crate) use claim::RoundClaim;
+pub(crate) use deadline::Deadline;
+pub(crate) use event::{AnswerResult, Event, Outcome, PendingQuestion, Progress};
+pub(crate) use outbox::Outbox;
+pub(crate) use running::{RunningCall, Started};
+pub(crate) use writes::{Effect, PendingWrite, WriteLog};

@@ -1,109 +1,107 @@
-//! The bounded queue between a handler and whatever carries its messages.
+//! The bounded queue between a handler and whatever carries its events.
 
-use crate::wire::RpcError;
+use super::event::{Event, Progress};
+use crate::budget::{Permit, UNCOUNTED_BYTES};
 use parking_lot::Mutex;
-use serde_json::Value;
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
-use tokio::sync::oneshot;
 
 /// What may wait for a reader that has stalled. Past it, the oldest progress and logs give way.
-const MAX_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 512 << 10;
 
-/// Something that a call emits before its reply.
-pub(crate) enum Frame {
-    Progress(Vec<u8>),
-    Log(Vec<u8>),
-    /// A change notification.
-    Notice(Vec<u8>),
-    /// The status message of a task.
-    Status(String),
-    #[cfg_attr(not(feature = "questions"), expect(dead_code, reason = "only questions use it"))]
-    Question(Box<Question>),
-    /// Asks to become a task, and is told when the task exists.
-    BecomeTask(oneshot::Sender<()>),
-    /// Close the connection but not the stream, so that the client polls.
-    Disconnect,
-}
+#[derive(Clone)]
+pub(crate) struct Outbox(Arc<Mutex<Queue>>);
 
-pub(crate) struct Question {
-    pub(crate) key: String,
-    pub(crate) method: &'static str,
-    pub(crate) params: Value,
-    pub(crate) answer: oneshot::Sender<Result<Value, RpcError>>,
-}
-
-impl Frame {
-    fn size(&self) -> usize {
-        match self {
-            Self::Progress(json) | Self::Log(json) | Self::Notice(json) => json.capacity(),
-            Self::Status(text) => text.capacity() + size_of::<Self>(),
-            Self::Question(_) | Self::BecomeTask(_) | Self::Disconnect => 0,
-        }
-    }
-
-    fn is_advisory(&self) -> bool {
-        matches!(self, Self::Progress(_) | Self::Log(_) | Self::Status(_))
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Outbox(Mutex<Queue>);
-
-#[derive(Default)]
 struct Queue {
-    frames: VecDeque<Frame>,
+    events: VecDeque<Event>,
     bytes: usize,
-    progress: Option<f64>,
+    memory: Permit,
+    last_progress: Option<f64>,
     reader: Option<Waker>,
 }
 
 impl Outbox {
-    pub(crate) fn push(&self, frame: Frame) {
-        self.0.lock().push(frame);
+    /// A long queue is counted against `memory`.
+    pub(crate) fn new(memory: Permit) -> Self {
+        let events = VecDeque::new();
+        Self(Arc::new(Mutex::new(Queue {
+            events,
+            bytes: 0,
+            memory,
+            last_progress: None,
+            reader: None,
+        })))
+    }
+
+    /// An empty outbox for the same caller.
+    pub(crate) fn sibling(&self) -> Self {
+        Self::new(self.0.lock().memory.sibling())
+    }
+
+    pub(crate) fn push(&self, event: Event) {
+        self.0.lock().push(event);
     }
 
     /// Clients require progress to grow, so a report that does not is dropped.
-    pub(crate) fn push_progress(&self, done: f64, frame: Frame) {
+    pub(crate) fn push_progress(&self, progress: Progress) {
         let mut queue = self.0.lock();
-        if done.is_finite() && queue.progress.is_none_or(|last| done > last) {
-            queue.progress = Some(done);
-            queue.push(frame);
+        if progress.done.is_finite() && queue.last_progress.is_none_or(|last| progress.done > last)
+        {
+            queue.last_progress = Some(progress.done);
+            queue.push(Event::Progress(progress));
         }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.lock().frames.is_empty()
+        self.0.lock().events.is_empty()
     }
 
-    pub(crate) fn poll_pop(&self, cx: &mut Context<'_>) -> Poll<Frame> {
+    pub(super) fn poll_pop(&self, cx: &mut Context<'_>) -> Poll<Event> {
         let mut queue = self.0.lock();
-        let Some(frame) = queue.frames.pop_front() else {
+        let Some(event) = queue.events.pop_front() else {
+            queue.memory.shrink_to(0);
             queue.reader = Some(cx.waker().clone());
             return Poll::Pending;
         };
-        queue.bytes -= frame.size();
-        Poll::Ready(frame)
+        queue.bytes -= size(&event);
+        Poll::Ready(event)
     }
 }
 
 impl Queue {
-    fn push(&mut self, frame: Frame) {
-        while self.bytes > MAX_BYTES {
-            let Some(oldest) = self.frames.iter().position(Frame::is_advisory) else { break };
-            self.bytes -= self.frames.remove(oldest).map_or(0, |frame| frame.size());
+    fn push(&mut self, event: Event) {
+        while self.is_full() {
+            let is_advisory = |event: &Event| matches!(event, Event::Progress(_) | Event::Log(_));
+            let oldest = self.events.iter().position(is_advisory);
+            let Some(dropped) = oldest.and_then(|oldest| self.events.remove(oldest)) else { break };
+            self.bytes -= size(&dropped);
         }
         // A notice says only that something changed, so a second copy adds nothing.
-        if let Frame::Notice(new) = &frame
-            && self.bytes > MAX_BYTES
-            && self.frames.iter().any(|queued| matches!(queued, Frame::Notice(old) if old == new))
+        if let Event::Notice(new) = &event
+            && self.is_full()
+            && self.events.iter().any(|queued| matches!(queued, Event::Notice(old) if old == new))
         {
             return;
         }
-        self.bytes += frame.size();
-        self.frames.push_back(frame);
+        self.bytes += size(&event);
+        self.events.push_back(event);
         if let Some(reader) = self.reader.take() {
             reader.wake();
         }
     }
+
+    fn is_full(&mut self) -> bool {
+        let uncovered = self.bytes.saturating_sub(UNCOUNTED_BYTES + self.memory.amount());
+        self.bytes > MAX_BYTES || !self.memory.try_grow(uncovered.next_multiple_of(UNCOUNTED_BYTES))
+    }
+}
+
+fn size(event: &Event) -> usize {
+    let own = match event {
+        Event::Log(json) | Event::Notice(json) => json.capacity(),
+        Event::Progress(progress) => progress.message.as_ref().map_or(0, String::capacity),
+        _ => 0,
+    };
+    size_of::<Event>() + own
 }

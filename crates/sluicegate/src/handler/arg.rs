@@ -1,27 +1,26 @@
 //! The name, description and constraints of one argument.
 
 use super::param::Param;
-use crate::schema::{Checker, Compile};
-use crate::wire::{Node, Tape};
+use crate::schema::{AddValidator, Checker};
 use serde_json::{Map, Value};
 
 /// Describes one argument of a handler. A `&str` converts to one that has only a name.
 ///
 /// In an attribute macro, `#[arg(min = 1, max = 50)]` on a parameter calls these methods. Every
-/// constraint is both listed and enforced.
+/// constraint is both listed and enforced, and one that cannot apply to the type stops the start.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Arg {
     pub(super) name: String,
     pub(super) keywords: Map<String, Value>,
-    /// None while no keyword constrains the value.
-    pub(super) check: Option<Compile>,
+    /// `None` while no keyword constrains the value.
+    pub(super) validator: Option<AddValidator>,
 }
 
 impl Arg {
     /// An argument with this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), keywords: Map::new(), check: None }
+        Self { name: name.into(), keywords: Map::new(), validator: None }
     }
 
     /// Like [`new`](Self::new), and fails to compile if `T` cannot be a parameter.
@@ -36,12 +35,12 @@ impl Arg {
 
     /// What it means, for the model.
     pub fn description(self, text: &str) -> Self {
-        self.note("description", text)
+        self.annotate("description", text)
     }
 
     /// Makes it optional, with this value when it is left out.
     pub fn default(self, value: impl Into<Value>) -> Self {
-        self.note("default", value)
+        self.annotate("default", value)
     }
 
     /// The least number allowed.
@@ -86,32 +85,17 @@ impl Arg {
 
     /// Has clients mirror the value in the header `Mcp-Param-{name}`, for gateways to route on.
     pub fn header(self, name: &str) -> Self {
-        self.note("x-mcp-header", name)
+        self.annotate("x-mcp-header", name)
     }
 
     /// Any other JSON Schema keyword.
     pub fn keyword(self, keyword: &str, value: impl Into<Value>) -> Self {
-        Self { check: Some(Checker::new), ..self.note(keyword, value) }
+        Self { validator: Some(Checker::with_validator), ..self.annotate(keyword, value) }
     }
 
-    fn note(mut self, keyword: &str, value: impl Into<Value>) -> Self {
+    fn annotate(mut self, keyword: &str, value: impl Into<Value>) -> Self {
         self.keywords.insert(keyword.to_owned(), value.into());
         self
-    }
-
-    /// Once the schema holds the keywords, a call needs no other.
-    pub(super) fn keep_only_default(&mut self) {
-        self.keywords = self.keywords.remove_entry("default").into_iter().collect();
-    }
-
-    /// Lends its value: what was given, or else its default, or else null.
-    pub(super) fn with_value<T>(&self, arguments: Node<'_>, with: impl FnOnce(Node<'_>) -> T) -> T {
-        let mut tape = Tape::new();
-        let value = match arguments.given(&self.name) {
-            Some(given) => given,
-            None => tape.hold(self.keywords.get("default").unwrap_or(&Value::Null)),
-        };
-        with(value)
     }
 }
 

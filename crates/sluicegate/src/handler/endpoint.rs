@@ -1,32 +1,37 @@
 //! A handler with its types erased, and the schema that guards it.
 
 use super::arg::Arg;
-use super::function::Handler;
-use super::param::{Fault, Input, Shape, Source};
-use crate::call::{Context, Needs, Setup};
+use super::context::Context;
+use super::extract::{Needs, Setup};
+use super::function::{Handler, Work};
+use super::param::{ArgumentType, Input, NamedArgument, ParamKind};
 use crate::error::{Error, Result};
-use crate::schema::{Audience, Checker, Compile, Generator, give_types_to_wildcards};
-use crate::wire::{Node, Output, Tape};
-use futures_util::future::BoxFuture;
+use crate::schema::{
+    AddValidator, Audience, Checker, Generator, check_keyword_applies, give_types_to_wildcards,
+    without_needless_nulls,
+};
 use http::Extensions;
 use serde_json::{Map, Value, json};
+use sluicegate_wire::json::{Node, Tape};
+use std::sync::Arc;
 
-pub(crate) type Work = BoxFuture<'static, Result<Output>>;
-
-type Start = Box<dyn Fn(&Input<'_>) -> Result<Work, Fault> + Send + Sync>;
+type Start = Box<dyn Fn(&Input<'_>) -> Option<Work> + Send + Sync>;
 
 /// A handler as its author gave it.
 pub(super) struct Function {
     start: Start,
-    sources: Vec<Source>,
+    params: Vec<ParamKind>,
     pub(super) args: Vec<Arg>,
-    pub(super) schema: Option<(Value, Compile)>,
+    /// A schema to use instead of the derived one.
+    pub(super) schema: Option<(Value, AddValidator)>,
 }
 
+/// A handler that is ready to be called.
 pub(crate) struct Endpoint {
     start: Start,
-    sources: Vec<Source>,
-    args: Vec<Option<Arg>>,
+    params: Vec<ParamKind>,
+    named: Vec<Option<NamedArgument>>,
+    listed_schema: Arc<Value>,
     checker: Checker,
     pub(crate) needs: Needs,
 }
@@ -35,79 +40,92 @@ impl Function {
     pub(super) fn new<R, M, H: Handler<R, M>>(handler: H) -> Self {
         Self {
             start: Box::new(move |input| handler.start(input)),
-            sources: H::sources(),
+            params: H::params(),
             args: Vec::new(),
             schema: None,
         }
     }
 
-    pub(super) fn compile(self, shared: &Extensions) -> Result<Endpoint> {
-        let Self { start, sources, args, schema } = self;
+    pub(super) fn compile(self, shared: &Extensions, may_write: bool) -> Result<Endpoint> {
+        let Self { start, params, args, schema } = self;
         let mut setup = Setup { shared, needs: Needs::default() };
-        for source in &sources {
-            if let Source::Extracted(prepare) = source {
+        for param in &params {
+            if let ParamKind::Extractor(prepare) = param {
                 setup.needs.context = true;
                 prepare(&mut setup)?;
             }
         }
-        let mut args = assign_names(&sources, args)?;
-        let (mut schema, compile) = match schema {
-            Some((mut given, compile)) => {
+        let args = assign_names(&params, args)?;
+        let (listed_schema, mut checker) = match schema {
+            Some((mut given, add_validator)) => {
                 give_types_to_wildcards(&mut given);
-                (given, compile)
+                let given = Arc::new(require_plain_object(given)?);
+                (given.clone(), add_validator(Checker::unvalidated(given, false))?)
             }
-            None => (derive_schema(&sources, &args)?, strictest_check(&sources, &args)),
+            None => {
+                let derived = Arc::new(require_plain_object(derive_schema(&params, &args)?)?);
+                let listed = without_needless_nulls(Value::clone(&derived));
+                let listed = if listed == *derived { derived.clone() } else { Arc::new(listed) };
+                let add_validator = needed_validator(&params, &args).unwrap_or(Ok);
+                (listed, add_validator(Checker::unvalidated(derived, true))?)
+            }
         };
-        args.iter_mut().flatten().for_each(Arg::keep_only_default);
-        require_plain_object(&mut schema)?;
-        Ok(Endpoint { start, sources, args, checker: compile(schema)?, needs: setup.needs })
+        if may_write {
+            checker = checker.for_writes();
+        }
+        let named = args.into_iter().map(|arg| arg.map(named_argument)).collect();
+        Ok(Endpoint { start, params, named, listed_schema, checker, needs: setup.needs })
     }
+}
+
+fn named_argument(mut arg: Arg) -> NamedArgument {
+    NamedArgument { fallback: arg.keywords.remove("default").unwrap_or_default(), name: arg.name }
 }
 
 /// A macro cannot tell arguments from extractors and names them all; a person names the arguments.
-fn assign_names(sources: &[Source], args: Vec<Arg>) -> Result<Vec<Option<Arg>>> {
-    let is_named = |source: &Source| matches!(source, Source::Named(_));
-    let named = sources.iter().filter(|source| is_named(source)).count();
-    if args.len() == sources.len() {
-        return Ok(sources
+fn assign_names(params: &[ParamKind], args: Vec<Arg>) -> Result<Vec<Option<Arg>>> {
+    let is_named = |param: &ParamKind| matches!(param, ParamKind::Named(_));
+    if args.len() == params.len() {
+        return Ok(params
             .iter()
             .zip(args)
-            .map(|(source, arg)| is_named(source).then_some(arg))
+            .map(|(param, arg)| is_named(param).then_some(arg))
             .collect());
     }
-    if args.len() != named {
-        let given = args.len();
+    let (needed, given) = (params.iter().filter(|param| is_named(param)).count(), args.len());
+    if given != needed {
         return Err(Error::new(format!(
-            "its function takes {named} arguments but {given} are named; name each with .args([..])"
+            "its function takes {needed} arguments but {given} are named; name each with .args([..])"
         )));
     }
     let mut args = args.into_iter();
-    Ok(sources.iter().map(|source| if is_named(source) { args.next() } else { None }).collect())
+    Ok(params.iter().map(|param| if is_named(param) { args.next() } else { None }).collect())
 }
 
-fn derive_schema(sources: &[Source], args: &[Option<Arg>]) -> Result<Value> {
+fn derive_schema(params: &[ParamKind], args: &[Option<Arg>]) -> Result<Value> {
     let mut generator = Generator::new(Audience::Input);
     let (mut properties, mut required, mut whole) = (Map::new(), Vec::new(), Vec::new());
-    for (source, arg) in sources.iter().zip(args) {
-        match (source, arg) {
-            (Source::Named(_), Some(arg)) if arg.name.is_empty() => {
+    for (param, arg) in params.iter().zip(args) {
+        match (param, arg) {
+            (ParamKind::Named(_), Some(arg)) if arg.name.is_empty() => {
                 return Err(Error::new(
                     "an argument has no name; give its parameter a plain one, or take Args<T>",
                 ));
             }
-            (Source::Named(shape), Some(arg)) => {
-                let mut property = (shape.schema)(&mut generator.inner);
-                property.ensure_object().extend(arg.keywords.clone());
-                if properties.insert(arg.name.clone(), property.to_value()).is_some() {
+            (ParamKind::Named(rust_type), Some(arg)) => {
+                let property = constrained((rust_type.schema)(&mut generator.inner), arg)?;
+                if properties.insert(arg.name.clone(), property).is_some() {
                     return Err(Error::new(format!(
                         "two of its arguments are named `{}`",
                         arg.name
                     )));
                 }
-                required.extend(is_required(shape, arg)?.then_some(&*arg.name));
+                if is_required(rust_type, arg)? {
+                    required.push(&*arg.name);
+                }
             }
-            (Source::Whole(shape), _) => {
-                whole.push((shape.schema)(&mut generator.inner).to_value())
+            (ParamKind::Whole(rust_type), _) => {
+                whole.push((rust_type.schema)(&mut generator.inner).to_value())
             }
             _ => {}
         }
@@ -118,112 +136,131 @@ fn derive_schema(sources: &[Source], args: &[Option<Arg>]) -> Result<Value> {
         (Some(_), false) => {
             return Err(Error::new("Args<T> holds all the arguments, so move the others into T"));
         }
-        (None, _) => {
-            let required = (!required.is_empty()).then(|| ("required", required.into()));
-            let members = [("type", "object".into()), ("properties", Value::Object(properties))];
-            members.into_iter().chain(required).collect()
-        }
+        (None, _) if required.is_empty() => json!({ "type": "object", "properties": properties }),
+        (None, _) => json!({ "type": "object", "properties": properties, "required": required }),
     };
     Ok(generator.finish(root))
 }
 
-fn strictest_check(sources: &[Source], args: &[Option<Arg>]) -> Compile {
-    let of_types = sources.iter().filter_map(|source| match source {
-        Source::Named(shape) | Source::Whole(shape) => shape.check,
-        Source::Extracted(_) => None,
-    });
-    let of_keywords = args.iter().flatten().filter_map(|arg| arg.check);
-    of_types.chain(of_keywords).next().unwrap_or(Checker::left_to_types)
+/// The schema of an argument's type, with the keywords that the author added.
+fn constrained(mut schema: schemars::Schema, arg: &Arg) -> Result<Value> {
+    let is_nullable = schema
+        .get("type")
+        .and_then(Value::as_array)
+        .is_some_and(|kinds| kinds.contains(&json!("null")));
+    for keyword in arg.keywords.keys().filter(|_| arg.validator.is_some()) {
+        check_keyword_applies(keyword, schema.as_value())
+            .map_err(|why| Error::new(format!("`{}` has {keyword}, which {why}", arg.name)))?;
+    }
+    let keywords = schema.ensure_object();
+    keywords.extend(arg.keywords.clone());
+    // An `Option` takes null, whichever other values it is held to.
+    if let Some(Value::Array(values)) = keywords.get_mut("enum")
+        && is_nullable
+        && !values.contains(&Value::Null)
+    {
+        values.push(Value::Null);
+    }
+    Ok(schema.to_value())
 }
 
-fn is_required(shape: &Shape, arg: &Arg) -> Result<bool> {
+fn needed_validator(params: &[ParamKind], args: &[Option<Arg>]) -> Option<AddValidator> {
+    let for_a_type = params.iter().find_map(|param| match param {
+        ParamKind::Named(rust_type) | ParamKind::Whole(rust_type) => rust_type.validator,
+        ParamKind::Extractor(_) => None,
+    });
+    for_a_type.or_else(|| args.iter().flatten().find_map(|arg| arg.validator))
+}
+
+fn is_required(rust_type: &ArgumentType, arg: &Arg) -> Result<bool> {
     let Some(default) = arg.keywords.get("default") else {
-        return Ok((shape.objection)(Node::NULL).is_some());
+        return Ok((rust_type.find_fault)(Node::NULL).is_some());
     };
-    match (shape.objection)(Tape::new().hold(default)) {
-        Some((_, why)) => {
-            Err(Error::new(format!("the default of `{}` does not fit its type: {why}", arg.name)))
-        }
+    match (rust_type.find_fault)(Tape::new().hold(default)) {
+        Some(fault) => Err(Error::new(format!(
+            "the default of `{}` does not fit its type: {}",
+            arg.name, fault.problem
+        ))),
         None => Ok(false),
     }
 }
 
 /// Model APIs refuse a whole request over one tool whose root is anything else.
-fn require_plain_object(schema: &mut Value) -> Result {
-    let root = schema.as_object_mut().filter(|root| {
-        root.get("type").is_some_and(|kind| kind == "object")
-            && !root.contains_key("oneOf")
-            && !root.contains_key("anyOf")
-    });
-    let root = root.ok_or_else(|| {
-        Error::new("its arguments must be one object with \"type\": \"object\"; put an enum or a union in a named field")
-    })?;
-    root.entry("properties").or_insert(json!({}));
-    Ok(())
+fn require_plain_object(mut schema: Value) -> Result<Value> {
+    let is_union = schema.get("oneOf").or(schema.get("anyOf")).is_some();
+    if schema["type"] != "object" || is_union {
+        return Err(Error::new(
+            "its arguments must be one object with \"type\": \"object\"; put an enum or a union in a named field",
+        ));
+    }
+    if schema.get("properties").is_none() {
+        schema["properties"] = json!({});
+    }
+    Ok(schema)
 }
 
 impl Endpoint {
+    /// The schema as clients see it.
     pub(crate) fn schema(&self) -> &Value {
-        self.checker.schema()
+        &self.listed_schema
     }
 
-    /// Checks and decodes the arguments, and returns them too if they had to be repaired. The
-    /// handler runs when the work is polled.
-    pub(crate) fn start(
+    /// Checks and decodes the arguments, with one repair if they need it, and shows `inspect` the
+    /// arguments that were decoded. The handler runs when the work is polled.
+    pub(crate) fn start<T>(
         &self,
-        arguments: Node<'_>,
+        sent: Node<'_>,
         context: Option<&Context>,
-    ) -> (Result<Work>, Option<Value>) {
-        let attempt = |arguments: Node<'_>| {
-            let input =
-                arguments.is_object().then_some(Input { arguments, args: &self.args, context })?;
-            match (self.start)(&input) {
-                Ok(work) => Some(Ok(work)),
-                Err(Fault::Extractor(error)) => Some(Err(error)),
-                Err(Fault::Arguments) => None,
-            }
+        inspect: impl FnOnce(Node<'_>) -> T,
+    ) -> Result<(Work, T)> {
+        let decode = |arguments: Node<'_>| {
+            let input = Input { arguments, named: &self.named, context };
+            arguments.is_object().then(|| (self.start)(&input))?
         };
-        if let Some(started) = self.checker.accepts(arguments).then(|| attempt(arguments)).flatten()
+        if self.checker.accepts(sent)
+            && let Some(work) = decode(sent)
         {
-            return (started, None);
+            return Ok((work, inspect(sent)));
         }
-        let repaired = match self.checker.repaired(arguments.to_value()) {
-            Ok(repaired) => repaired,
-            Err(why) => return (Err(Error::arguments(why)), None),
-        };
-        let mut tape = Tape::new();
-        let arguments = tape.hold(&repaired);
-        let started =
-            attempt(arguments).unwrap_or_else(|| Err(Error::arguments(self.objection(arguments))));
-        (started, Some(repaired))
+        let started = self.checker.read_repaired(&self.checker.repair(sent), |repaired| {
+            let work = decode(repaired).ok_or_else(|| self.describe_faults(repaired))?;
+            Ok((work, inspect(repaired)))
+        });
+        started.map_err(Error::arguments)
     }
 
-    /// The arguments as the handler would get them, or as they are if it would not run.
-    pub(crate) fn arguments_as_served(&self, arguments: Node<'_>) -> Value {
-        let fits = self.checker.accepts(arguments) && self.objection(arguments).is_empty();
-        let repaired = (!fits).then(|| self.checker.repaired(arguments.to_value()).ok());
-        repaired.flatten().unwrap_or_else(|| arguments.to_value())
+    /// Decoded arguments as JSON, with the defaults that the handler gets for what was left out.
+    pub(crate) fn with_defaults(&self, arguments: Node<'_>) -> String {
+        self.checker.with_defaults(arguments)
     }
 
     /// Why the arguments do not fit the Rust types.
-    fn objection(&self, arguments: Node<'_>) -> String {
+    fn describe_faults(&self, arguments: Node<'_>) -> String {
         if !arguments.is_object() {
             return "they must be an object".into();
         }
-        let objections =
-            self.sources.iter().zip(&self.args).filter_map(|parameter| match parameter {
-                (Source::Named(shape), Some(arg)) => {
-                    let (path, why) = arg.with_value(arguments, shape.objection)?;
-                    Some(match arguments.get(&arg.name) {
-                        Some(_) => (format!("{}.{path}", arg.name).replace(".[", "["), why),
-                        None => (arg.name.clone(), "it is required".into()),
-                    })
-                }
-                (Source::Whole(shape), _) => (shape.objection)(arguments),
-                _ => None,
-            });
-        let lines =
-            objections.map(|(path, why)| format!("`{:.100}`: {why}", path.trim_end_matches('.')));
-        lines.collect::<Vec<_>>().join("; ")
+        let mut lines = Vec::new();
+        for parameter in self.params.iter().zip(&self.named) {
+            let (path, problem) = match parameter {
+                (ParamKind::Named(rust_type), Some(named)) => match named
+                    .read(arguments, rust_type.find_fault)
+                {
+                    Some(_) if arguments.get(&named.name).is_none() => {
+                        (named.name.clone(), "it is required".into())
+                    }
+                    Some(fault) => {
+                        (format!("{}.{}", named.name, fault.path).replace(".[", "["), fault.problem)
+                    }
+                    None => continue,
+                },
+                (ParamKind::Whole(rust_type), _) => match (rust_type.find_fault)(arguments) {
+                    Some(fault) => (fault.path, fault.problem),
+                    None => continue,
+                },
+                _ => continue,
+            };
+            lines.push(format!("`{:.100}`: {problem}", path.trim_end_matches('.')));
+        }
+        lines.join("; ")
     }
 }

@@ -1,123 +1,140 @@
 //! An item that has been checked and is ready to serve.
 
 use super::endpoint::Endpoint;
-use super::item::Draft;
-use super::mirrored::Mirrored;
+use super::item::{ItemSpec, TaskSupport};
 use super::template::Template;
 use crate::auth::{Gate, is_scope};
 use crate::error::{Error, Result};
-use crate::schema::Checker;
-use crate::wire::{Body, Cache, Definition, Output, ResourceResult, RpcError, Tape, ToolResult};
+use crate::schema::{Checker, MAX_DEPTH};
 use http::Extensions;
 use serde_json::Value;
-use simd_json::DEFAULT_MAX_DEPTH;
+use sluicegate_wire::headers::MirroredArgument;
+use sluicegate_wire::json::Tape;
+use sluicegate_wire::{Cache, Definition, Output, Payload, ResourceResult, RpcError, ToolResult};
 use std::time::Duration;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum TaskSupport {
-    None,
-    Optional,
-    Required,
-}
+const NAME_RULE: &str =
+    "must be 1 to 64 ASCII letters, digits, `_`, `-` or `.`, or clients will refuse it";
 
 pub(crate) struct Entry {
     /// The name, or a resource's URI.
     pub(crate) key: String,
     pub(crate) definition: Definition,
     pub(crate) endpoint: Endpoint,
+    /// Each with the argument that it completes.
     pub(crate) completers: Vec<(String, Endpoint)>,
     pub(crate) gate: Gate,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) blocking: bool,
+    pub(crate) is_blocking: bool,
+    /// Whether it is declared as writing, and so exists only on a writable server.
     pub(crate) writes: bool,
+    /// Whether it is a tool that is not declared read-only. Such a handler is never run again for
+    /// the same call, and one that is stopped midway is reported as perhaps applied.
+    pub(crate) may_write: bool,
     pub(crate) task: TaskSupport,
-    pub(crate) mirrored: Vec<Mirrored>,
+    pub(crate) mirrored: Vec<MirroredArgument>,
     pub(crate) template: Option<Template>,
-    pub(super) output: Option<Checker>,
-    pub(super) has_open_shape: bool,
-    pub(super) cache: Cache,
-}
-
-impl Draft {
-    pub(crate) fn compile(self, shared: &Extensions) -> Result<Entry> {
-        if let Some(scope) = self.gate.scopes.iter().find(|scope| !is_scope(scope)) {
-            return Err(Error::new(format!(
-                "{scope:?} is not one OAuth scope; give each its own .scope()"
-            )));
-        }
-        let endpoint = self.function.compile(shared)?;
-        let mut completers = Vec::new();
-        for (argument, function) in self.completers {
-            let properties = &endpoint.schema()["properties"];
-            if properties.get(&argument).is_none()
-                && properties.as_object().is_some_and(|all| !all.is_empty())
-            {
-                return Err(Error::new(format!(
-                    "it completes `{argument}`, which is not one of its arguments"
-                )));
-            }
-            completers.push((argument, function.compile(shared)?));
-        }
-        Ok(Entry {
-            cache: self.cache.private_if(!self.gate.is_open()),
-            key: self.key,
-            definition: self.definition,
-            endpoint,
-            completers,
-            gate: self.gate,
-            timeout: self.timeout,
-            blocking: self.blocking,
-            writes: self.writes,
-            task: self.task,
-            mirrored: Vec::new(),
-            template: None,
-            output: None,
-            has_open_shape: false,
-        })
-    }
+    pub(super) output_checker: Option<Checker>,
+    /// Whether its output schema allows more than objects.
+    pub(super) wraps_output: bool,
+    cache: Cache,
 }
 
 impl Entry {
     pub(crate) const APP_MIME_TYPE: &str = "text/html;profile=mcp-app";
 
+    /// Checks what all kinds of item have in common.
+    pub(crate) fn compile(spec: ItemSpec, shared: &Extensions, may_write: bool) -> Result<Self> {
+        if let Some(scope) = spec.gate.scopes.iter().find(|scope| !is_scope(scope)) {
+            return Err(Error::new(format!(
+                "{scope:?} is not one OAuth scope; give each its own .scope()"
+            )));
+        }
+        let endpoint = spec.function.compile(shared, may_write)?;
+        let arguments = endpoint.schema()["properties"].as_object().filter(|all| !all.is_empty());
+        let mut completers = Vec::new();
+        for (argument, function) in spec.completers {
+            if arguments.is_some_and(|all| !all.contains_key(&argument)) {
+                return Err(Error::new(format!(
+                    "it completes `{argument}`, which is not one of its arguments"
+                )));
+            }
+            completers.push((argument, function.compile(shared, false)?));
+        }
+        Ok(Self {
+            cache: spec.cache.private_if(!spec.gate.is_open()),
+            key: spec.key,
+            definition: spec.definition,
+            endpoint,
+            completers,
+            gate: spec.gate,
+            timeout: spec.timeout,
+            is_blocking: spec.is_blocking,
+            writes: spec.writes,
+            may_write,
+            task: spec.task,
+            mirrored: Vec::new(),
+            template: spec.template.transpose()?,
+            output_checker: None,
+            wraps_output: false,
+        })
+    }
+
+    /// Like [`compile`](Self::compile), for an item that is known by its name.
+    pub(super) fn compile_named(
+        mut spec: ItemSpec,
+        shared: &Extensions,
+        may_write: bool,
+    ) -> Result<Self> {
+        spec.key = spec.definition["name"].as_str().unwrap_or_default().to_owned();
+        check_portable("name", &spec.key)?;
+        Self::compile(spec, shared, may_write)
+    }
+
     pub(crate) fn is_app(&self) -> bool {
         self.definition.get("mimeType").is_some_and(|mime_type| mime_type == Self::APP_MIME_TYPE)
     }
 
+    /// The URI of the app that shows this tool's results.
+    pub(crate) fn app_uri(&self) -> Option<&str> {
+        self.definition.get("_meta")?["ui"]["resourceUri"].as_str()
+    }
+
     /// Holds a handler's output to what the item declared. `uri` is the resource that was read.
-    pub(crate) fn finish(&self, output: Output, uri: &str, may_cache: bool) -> Result<Body> {
+    pub(crate) fn finish(&self, output: Output, uri: &str, may_cache: bool) -> Result<Payload> {
         match output {
-            Output::Tool(result) => {
-                self.finish_tool(result).map(|result| Body::Output(Output::Tool(result)))
+            Output::Resource(result) => {
+                let cache = if may_cache { self.cache } else { Cache::NONE };
+                Ok(Payload::Resource(self.complete_resource(result, uri)?, cache))
             }
-            Output::Resource(result) => Ok(Body::Resource(
-                self.finish_resource(result, uri)?,
-                if may_cache { self.cache } else { Cache::NONE },
-            )),
-            other => Ok(Body::Output(other)),
+            output => {
+                if let Output::Tool(result) = &output {
+                    self.check_output(result)?;
+                }
+                Ok(Payload::of_tool(output, self.wraps_output))
+            }
         }
     }
 
-    fn finish_tool(&self, mut result: ToolResult) -> Result<ToolResult> {
-        result.has_open_shape = self.has_open_shape;
-        if let Some(checker) = self.output.as_ref().filter(|_| !result.is_error) {
-            let json = result
-                .structured_content
-                .as_ref()
-                .ok_or_else(|| "there is no structured content".to_owned());
-            let checked = json.and_then(|json| {
-                let mut tape = Tape::new();
-                let node = tape.read(json.get().as_bytes(), DEFAULT_MAX_DEPTH);
-                checker.check(node.map_err(|error| error.to_string())?)
-            });
-            checked.map_err(|why| {
-                Error::new("The tool's result does not fit its own output schema.").because(why)
-            })?;
-        }
-        Ok(result)
+    fn check_output(&self, result: &ToolResult) -> Result {
+        let Some(checker) = self.output_checker.as_ref().filter(|_| !result.is_error) else {
+            return Ok(());
+        };
+        let misfit = |why: String| {
+            Error::new("The tool's result does not fit its own output schema.").because(why)
+        };
+        let Some(json) = &result.structured_content else {
+            return Err(misfit("there is no structured content".into()));
+        };
+        let mut tape = Tape::new();
+        let value = tape
+            .read(json.get().as_bytes(), MAX_DEPTH)
+            .map_err(|error| misfit(error.to_string()))?;
+        checker.validate(value).map_err(misfit)
     }
 
-    fn finish_resource(&self, mut result: ResourceResult, uri: &str) -> Result<ResourceResult> {
+    /// Fills in what a handler may leave out of a resource's contents.
+    fn complete_resource(&self, mut result: ResourceResult, uri: &str) -> Result<ResourceResult> {
         if result.contents.is_empty() {
             return Err(RpcError::resource_not_found(uri).into());
         }
@@ -132,4 +149,13 @@ impl Entry {
         }
         Ok(result)
     }
+}
+
+/// `noun` says what `name` is, for the error.
+pub(super) fn check_portable(noun: &str, name: &str) -> Result {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
+    if (1..=64).contains(&name.len()) && name.bytes().all(is_allowed) {
+        return Ok(());
+    }
+    Err(Error::new(format!("the {noun} {name:?} {NAME_RULE}")))
 }

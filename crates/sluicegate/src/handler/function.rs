@@ -1,11 +1,14 @@
 //! Makes a handler of any sync or async function whose parameters and result fit.
 
-use super::endpoint::Work;
 use super::output::IntoResult;
-use super::param::{Fault, Input, Param, Source};
-use crate::error::Result;
-use crate::wire::Output;
+use super::param::{Input, Param, ParamKind};
+use crate::error::{Error, Result};
+use futures_util::future::BoxFuture;
 use serde_json::Value;
+use sluicegate_wire::Output;
+
+/// A handler that has its arguments, and runs when it is polled.
+pub(crate) type Work = BoxFuture<'static, Result<Output>>;
 
 /// A function that can serve an item whose result is `R`. It is implemented for you.
 #[diagnostic::on_unimplemented(
@@ -16,22 +19,75 @@ use serde_json::Value;
 )]
 pub trait Handler<R, Marker>: Send + Sync + 'static {
     #[doc(hidden)]
-    fn sources() -> Vec<Source>;
+    fn params() -> Vec<ParamKind>;
 
     #[doc(hidden)]
     fn output_schema() -> Option<Value>;
 
-    /// Decodes the parameters. The function itself runs when the work is first polled.
+    /// Decodes the arguments; `None` if they do not fit.
     #[doc(hidden)]
-    fn start(&self, input: &Input<'_>) -> Result<Work, Fault>;
+    fn start(&self, input: &Input<'_>) -> Option<Work>;
 }
 
-/// What a function returns: its result, or a future of it.
+/// What a handler of an item whose result is `R` may return: an [`IntoResult`], or a `Result` of one
+/// whose error is `anyhow::Error` or a boxed error. It is implemented for you.
+#[diagnostic::on_unimplemented(
+    message = "a handler cannot return `{Self}`",
+    note = "to return a struct as structured output, derive `Serialize` and `JsonSchema`, and wrap it in `Json`",
+    note = "otherwise return a `String` or `{R}`, or a `Result` of one of these"
+)]
+pub trait HandlerOutput<R, Marker>: Send + 'static {
+    #[doc(hidden)]
+    type Success: IntoResult<R>;
+
+    #[doc(hidden)]
+    fn into_success(self) -> Result<Self::Success>;
+}
+
+#[doc(hidden)]
+pub enum Direct {}
+#[doc(hidden)]
+pub enum Erased {}
+
+#[diagnostic::do_not_recommend]
+impl<R, T: IntoResult<R> + Send + 'static> HandlerOutput<R, Direct> for T {
+    type Success = T;
+
+    fn into_success(self) -> Result<T> {
+        Ok(self)
+    }
+}
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+#[diagnostic::do_not_recommend]
+impl<R, T: IntoResult<R> + Send + 'static> HandlerOutput<R, Erased> for Result<T, BoxError> {
+    type Success = T;
+
+    fn into_success(self) -> Result<T> {
+        self.map_err(Error::from_cause)
+    }
+}
+
+#[cfg(feature = "anyhow")]
+#[diagnostic::do_not_recommend]
+impl<R, T: IntoResult<R> + Send + 'static> HandlerOutput<R, Erased> for anyhow::Result<T> {
+    type Success = T;
+
+    fn into_success(self) -> Result<T> {
+        // The usual conversion would hide the outermost error's type.
+        self.map_err(|error| {
+            Error::from_cause(error.reallocate_into_boxed_dyn_error_without_backtrace())
+        })
+    }
+}
+
+/// What a function returns: its output, or a future of it.
 #[doc(hidden)]
 pub trait Returned<R, Marker>: Send + 'static {
-    type Value: IntoResult<R>;
+    type Success: IntoResult<R>;
 
-    fn settle(self) -> impl Future<Output = Self::Value> + Send;
+    fn resolve(self) -> impl Future<Output = Result<Self::Success>> + Send;
 }
 
 #[doc(hidden)]
@@ -39,19 +95,19 @@ pub enum Now {}
 #[doc(hidden)]
 pub enum Later {}
 
-impl<R, T: IntoResult<R> + Send + 'static> Returned<R, Now> for T {
-    type Value = T;
+impl<R, M, T: HandlerOutput<R, M>> Returned<R, (Now, M)> for T {
+    type Success = T::Success;
 
-    fn settle(self) -> impl Future<Output = T> + Send {
-        std::future::ready(self)
+    async fn resolve(self) -> Result<T::Success> {
+        self.into_success()
     }
 }
 
-impl<R, F: Future<Output: IntoResult<R>> + Send + 'static> Returned<R, Later> for F {
-    type Value = F::Output;
+impl<R, M, F: Future<Output: HandlerOutput<R, M>> + Send + 'static> Returned<R, (Later, M)> for F {
+    type Success = <F::Output as HandlerOutput<R, M>>::Success;
 
-    fn settle(self) -> impl Future<Output = F::Output> + Send {
-        self
+    async fn resolve(self) -> Result<Self::Success> {
+        self.await.into_success()
     }
 }
 
@@ -65,18 +121,21 @@ macro_rules! handler {
             T: Returned<R, When>,
             $($Param: Param<$Marker>,)*
         {
-            fn sources() -> Vec<Source> {
-                vec![$($Param::source()),*]
+            fn params() -> Vec<ParamKind> {
+                vec![$($Param::kind()),*]
             }
 
             fn output_schema() -> Option<Value> {
-                T::Value::output_schema()
+                T::Success::output_schema()
             }
 
-            fn start(&self, _input: &Input<'_>) -> Result<Work, Fault> {
-                $(let $value = $Param::supply(_input, $position)?;)*
+            fn start(&self, _input: &Input<'_>) -> Option<Work> {
+                $(let $value = $Param::decode(_input, $position)?;)*
                 let function = self.clone();
-                Ok(Box::pin(async move { function($($value),*).settle().await.into_result().map(Into::into) }))
+                Some(Box::pin(async move {
+                    $(let $value = $Param::finish($value).await?;)*
+                    function($($value),*).resolve().await?.into_result().map(Into::into)
+                }))
             }
         }
     };

@@ -2,14 +2,13 @@
 
 use super::arg::Arg;
 use super::endpoint::Function;
-use super::entry::TaskSupport;
 use super::function::Handler;
 use super::template::Template;
 use crate::auth::Gate;
 use crate::error::Result;
-use crate::schema::{Checker, Compile};
-use crate::wire::{Cache, Completion, Definition, Icon};
+use crate::schema::{AddValidator, Checker};
 use serde_json::{Map, Value, json};
+use sluicegate_wire::{Cache, Completion, Definition, Icon};
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -20,12 +19,20 @@ use std::time::Duration;
 /// `.title("Mail").blocking()`. Mistakes are reported when the server starts.
 #[must_use = "an item does nothing until it is added to a server"]
 pub struct Item<R> {
-    pub(crate) draft: Draft,
+    pub(crate) spec: ItemSpec,
     result: PhantomData<fn() -> R>,
 }
 
-/// An item that has not been checked yet.
-pub(crate) struct Draft {
+/// Whether a tool runs as a task.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TaskSupport {
+    Never,
+    Optional,
+    Required,
+}
+
+/// An item as its author described it, not yet checked.
+pub(crate) struct ItemSpec {
     /// The name, or a resource's URI.
     pub(crate) key: String,
     pub(crate) definition: Definition,
@@ -33,9 +40,9 @@ pub(crate) struct Draft {
     pub(super) function: Function,
     pub(super) completers: Vec<(String, Function)>,
     pub(super) timeout: Option<Duration>,
-    pub(super) blocking: bool,
+    pub(super) is_blocking: bool,
     pub(crate) writes: bool,
-    pub(super) output_check: Option<Compile>,
+    pub(super) output_validator: Option<AddValidator>,
     pub(super) task: TaskSupport,
     pub(super) cache: Cache,
     pub(super) template: Option<Result<Template>>,
@@ -43,22 +50,30 @@ pub(crate) struct Draft {
 
 impl<R> Item<R> {
     pub(super) fn named<M>(key: String, handler: impl Handler<R, M>) -> Self {
-        let draft = Draft {
+        let spec = ItemSpec {
             definition: Definition::from_iter([("name".into(), json!(key))]),
             key,
             gate: Gate::default(),
             function: Function::new(handler),
             completers: Vec::new(),
             timeout: None,
-            blocking: false,
+            is_blocking: false,
             writes: false,
-            output_check: None,
-            task: TaskSupport::None,
+            output_validator: None,
+            task: TaskSupport::Never,
             cache: Cache::NONE,
             template: None,
         };
-        Self { draft, result: PhantomData }
+        Self { spec, result: PhantomData }
     }
+}
+
+/// # How it is listed
+impl<R> Item<R> {
+    /// Has the compiler name the cause if a function's output, or its future, does not fit. The macros
+    /// call it, in a closure that never runs.
+    #[doc(hidden)]
+    pub fn check_output<M>(_output: impl super::function::HandlerOutput<R, M>) {}
 
     /// Replaces the name.
     pub fn name(self, name: &str) -> Self {
@@ -77,7 +92,7 @@ impl<R> Item<R> {
 
     /// Adds an icon.
     pub fn icon(mut self, icon: impl Into<Icon>) -> Self {
-        if let Value::Array(icons) = self.draft.definition.entry("icons").or_insert(json!([])) {
+        if let Value::Array(icons) = self.spec.definition.entry("icons").or_insert(json!([])) {
             icons.push(json!(icon.into()));
         }
         self
@@ -91,70 +106,84 @@ impl<R> Item<R> {
 
     /// Sets any member of the listed definition, for what has no method here.
     pub fn member(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.draft.definition.insert(key.to_owned(), value.into());
+        self.spec.definition.insert(key.to_owned(), value.into());
         self
     }
+}
 
+/// # How it runs
+impl<R> Item<R> {
     /// Names the function's arguments, in order. Extractors need no name.
     pub fn args<A: Into<Arg>>(mut self, args: impl IntoIterator<Item = A>) -> Self {
-        self.draft.function.args = args.into_iter().map(Into::into).collect();
+        self.spec.function.args = args.into_iter().map(Into::into).collect();
         self
     }
 
     /// Lists and enforces this schema instead of the one derived from the function.
     pub fn input_schema(mut self, schema: Value) -> Self {
-        self.draft.function.schema = Some((schema, Checker::new));
+        self.spec.function.schema = Some((schema, Checker::with_validator));
         self
     }
 
     /// Runs the handler on a thread of its own, for work that computes or blocks for long.
     pub fn blocking(mut self) -> Self {
-        self.draft.blocking = true;
+        self.spec.is_blocking = true;
         self
     }
 
     /// Replaces the server's [`call_time`](crate::Limits::call_time) for this item.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.draft.timeout = Some(timeout);
+        self.spec.timeout = Some(timeout);
         self
     }
+}
 
+/// # Who may use it
+impl<R> Item<R> {
     /// Admits only callers that have an identity.
     pub fn signed_in(mut self) -> Self {
-        self.draft.gate.signed_in = true;
+        self.spec.gate.signed_in = true;
         self
     }
 
     /// Admits only callers that hold this scope. Repeat it to need several.
     pub fn scope(mut self, scope: &str) -> Self {
-        self.draft.gate.scopes.push(scope.to_owned());
+        self.spec.gate.scopes.push(scope.to_owned());
         self
     }
 
     /// Admits only callers that have this role.
     pub fn role(mut self, role: &str) -> Self {
-        self.draft.gate.roles.push(role.to_owned());
+        self.spec.gate.roles.push(role.to_owned());
+        self
+    }
+
+    /// Admits only callers that have at least one of these roles.
+    pub fn any_role(mut self, roles: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.spec.gate.require_any_role(roles);
         self
     }
 
     /// Admits only callers that have this permission.
     pub fn permission(mut self, permission: &str) -> Self {
-        self.draft.gate.permissions.push(permission.to_owned());
+        self.spec.gate.permissions.push(permission.to_owned());
         self
     }
+}
 
+impl<R> Item<R> {
     pub(super) fn completed_by<M>(
         mut self,
         argument: &str,
         handler: impl Handler<Completion, M>,
     ) -> Self {
-        self.draft.completers.push((argument.to_owned(), Function::new(handler)));
+        self.spec.completers.push((argument.to_owned(), Function::new(handler)));
         self
     }
 
     /// A member of the definition that is itself an object.
     pub(super) fn section(&mut self, key: &str) -> &mut Value {
-        let section = self.draft.definition.entry(key).or_insert(Value::Null);
+        let section = self.spec.definition.entry(key).or_insert(Value::Null);
         if !section.is_object() {
             *section = json!({});
         }

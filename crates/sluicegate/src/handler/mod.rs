@@ -1,14 +1,16 @@
 //! Tools, prompts, resources and raw methods: arguments and extractors in, results out.
 //!
 //! An author builds an [`Item`] from a plain function. At start-up it is checked and compiled into
-//! an `Entry`, which holds its listed definition and an endpoint with the types erased.
+//! an `Entry`, which holds its listed definition and an `Endpoint`: the function with its types erased.
 
 mod arg;
+mod context;
 mod endpoint;
 mod entry;
+mod extract;
+mod forwarded;
 mod function;
 mod item;
-mod mirrored;
 mod output;
 mod param;
 mod prompt;
@@ -18,13 +20,23 @@ mod template;
 mod tool;
 
 pub use arg::Arg;
-pub(crate) use endpoint::{Endpoint, Work};
-pub(crate) use entry::{Entry, TaskSupport};
-pub use function::Handler;
-pub(crate) use item::Draft;
+pub use context::{CallRecord, Context};
+pub(crate) use context::{CallState, ClientProfile};
+pub(crate) use endpoint::Endpoint;
+pub(crate) use entry::Entry;
+pub use extract::{AsyncFromContext, Extension, FromContext, RequestMeta, Setup, State};
+pub use forwarded::Forwarded;
+#[cfg(feature = "upstream")]
+pub(crate) use forwarded::missing_credential;
+pub(crate) use function::Work;
+pub use function::{Handler, HandlerOutput};
 pub use item::{IntoItem, Item, Method};
+pub(crate) use item::{ItemSpec, TaskSupport};
 pub use output::{IntoResult, Json};
 pub use param::{Args, Param, Partial};
 pub use prompt::Prompt;
+pub(crate) use prompt::compile_prompt;
 pub use resource::Resource;
+pub(crate) use resource::compile_resource;
 pub use tool::Tool;
+pub(crate) use tool::compile_tool;

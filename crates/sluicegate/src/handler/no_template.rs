@@ -1,7 +1,7 @@
 //! Takes the place of URI templates in a build that has no regular expressions.
 
 use crate::error::{Error, Result};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub(crate) enum Template {}
 
@@ -10,11 +10,11 @@ impl Template {
         Err(Error::new("its URI is a template; turn on sluicegate's `validation` feature"))
     }
 
-    pub(super) fn has_variable(&self, _: &String) -> bool {
+    pub(super) fn has_variable(&self, _: &str) -> bool {
         match *self {}
     }
 
-    pub(crate) fn arguments(&self, _: &str) -> Option<Value> {
+    pub(crate) fn arguments(&self, _: &str) -> Option<Map<String, Value>> {
         match *self {}
     }
 }

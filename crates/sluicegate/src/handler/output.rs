@@ -3,13 +3,13 @@
 use crate::error::{Error, Result};
 use crate::schema::{Audience, Generator};
 use crate::untrusted::Untrusted;
-use crate::wire::{
-    Completion, Content, Output, PromptMessage, PromptResult, ResourceContents, ResourceResult,
-    ToolResult,
-};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Map, Value};
+use sluicegate_wire::{
+    Completion, Content, PromptMessage, PromptResult, ResourceContents, ResourceResult, ToolResult,
+    json,
+};
 
 /// A value that converts to the result `R` of a tool, prompt, resource, completion or raw method.
 #[diagnostic::on_unimplemented(
@@ -55,7 +55,7 @@ impl<T: Serialize + JsonSchema> IntoResult<ToolResult> for Json<T> {
 
 impl<T: Serialize> IntoResult<ResourceResult> for Json<T> {
     fn into_result(self) -> Result<ResourceResult> {
-        ResourceContents::text("", serde_json::to_string(&self.0)?)
+        ResourceContents::text("", json::to_raw(&self.0)?.get())
             .mime_type("application/json")
             .into_result()
     }
@@ -70,7 +70,7 @@ impl<T: IntoResult<ResourceResult>> IntoResult<ResourceResult> for Option<T> {
 
 impl<T: Serialize> IntoResult<Map<String, Value>> for Json<T> {
     fn into_result(self) -> Result<Map<String, Value>> {
-        serde_json::to_value(self.0)?.into_result()
+        json::from_slice::<Value>(json::to_raw(&self.0)?.get().as_bytes())?.into_result()
     }
 }
 
@@ -85,13 +85,7 @@ impl IntoResult<Map<String, Value>> for Value {
 
 /// Declares a kind of result, and the types that always convert to it.
 macro_rules! result {
-    ($variant:ident($Result:ty) { $($($Type:ty),+ => |$value:pat_param| $convert:expr;)* }) => {
-        impl From<$Result> for Output {
-            fn from(result: $Result) -> Self {
-                Self::$variant(result)
-            }
-        }
-
+    ($Result:ty { $($($Type:ty),+ => |$value:pat_param| $convert:expr;)* }) => {
         impl IntoResult<$Result> for $Result {
             fn into_result(self) -> Result<$Result> {
                 Ok(self)
@@ -107,7 +101,7 @@ macro_rules! result {
     };
 }
 
-result!(Tool(ToolResult) {
+result!(ToolResult {
     () => |()| ToolResult::default();
     String, &'static str, Untrusted => |text| ToolResult::new([text.into()]);
     bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64 => |plain| ToolResult::new([Content::text(plain.to_string())]);
@@ -115,12 +109,12 @@ result!(Tool(ToolResult) {
     Vec<Content> => |content| ToolResult::new(content);
 });
 
-result!(Prompt(PromptResult) {
+result!(PromptResult {
     String, &'static str, Untrusted, Content => |said| PromptResult { description: None, messages: vec![PromptMessage::user(said)] };
     Vec<PromptMessage> => |messages| PromptResult { description: None, messages };
 });
 
-result!(Resource(ResourceResult) {
+result!(ResourceResult {
     String, &'static str => |text| ResourceResult { contents: vec![ResourceContents::text("", text)] };
     Untrusted => |text| ResourceResult { contents: vec![ResourceContents::text("", text.to_string())] };
     Vec<u8>, &'static [u8] => |bytes| ResourceResult { contents: vec![ResourceContents::bytes("", bytes)] };
@@ -128,11 +122,11 @@ result!(Resource(ResourceResult) {
     Vec<ResourceContents> => |contents| ResourceResult { contents };
 });
 
-result!(Completion(Completion) {
+result!(Completion {
     Vec<String> => |values| Completion { values };
     Vec<&'static str> => |values| Completion { values: values.into_iter().map(Into::into).collect() };
 });
 
-result!(Method(Map<String, Value>) {
+result!(Map<String, Value> {
     () => |()| Map::new();
 });

@@ -3,18 +3,22 @@
 //! The marker in `Param<Marker>` lets the compiler choose among them, so parameters may come in
 //! any order and need no attribute.
 
-use super::arg::Arg;
-use crate::call::{Context, FromContext, Setup};
-use crate::error::{Error, Result};
-use crate::schema::{Checker, Compile};
-use crate::wire::Node;
+use super::context::Context;
+use super::extract::{AsyncFromContext, FromContext, Setup};
+use crate::error::Result;
+use crate::schema::{AddValidator, Checker};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
+use sluicegate_wire::json::{Node, Tape};
 use std::any::TypeId;
 use std::collections::BTreeMap;
+use std::future::ready;
 
 /// A type that a handler can take. It is implemented for you.
+///
+/// Arguments are decoded while the request is at hand. Extractors run later, inside the middleware.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a handler's parameter",
     note = "an argument must be an owned type that derives `Deserialize` and `JsonSchema`",
@@ -22,42 +26,60 @@ use std::collections::BTreeMap;
 )]
 pub trait Param<Marker>: Sized + Send + 'static {
     #[doc(hidden)]
-    fn source() -> Source;
+    type Decoded: Send + 'static;
 
     #[doc(hidden)]
-    fn supply(input: &Input<'_>, position: usize) -> Result<Self, Fault>;
+    fn kind() -> ParamKind;
+
+    /// `None` if the arguments do not fit. [`ArgumentType::find_fault`] then works out why.
+    #[doc(hidden)]
+    fn decode(input: &Input<'_>, position: usize) -> Option<Self::Decoded>;
+
+    #[doc(hidden)]
+    fn finish(decoded: Self::Decoded) -> impl Future<Output = Result<Self>> + Send;
 }
 
 #[doc(hidden)]
-pub enum Source {
-    Named(Shape),
-    Whole(Shape),
-    Extracted(fn(&mut Setup<'_>) -> Result),
+pub enum ParamKind {
+    Named(ArgumentType),
+    Whole(ArgumentType),
+    Extractor(fn(&mut Setup<'_>) -> Result),
 }
 
+/// What is known of an argument's Rust type, once that is erased.
 #[doc(hidden)]
 #[derive(Clone, Copy)]
-pub struct Shape {
+pub struct ArgumentType {
     pub(super) schema: fn(&mut SchemaGenerator) -> Schema,
-    /// Why a value does not decode, with the path to the fault; `None` if it does.
-    pub(super) objection: fn(Node<'_>) -> Option<(String, String)>,
-    /// None if decoding enforces the whole schema.
-    pub(super) check: Option<Compile>,
+    /// Why a value does not decode; `None` if it does.
+    pub(super) find_fault: fn(Node<'_>) -> Option<DecodeFault>,
+    /// `None` if decoding enforces the whole schema.
+    pub(super) validator: Option<AddValidator>,
 }
 
-impl Shape {
+pub(super) struct DecodeFault {
+    /// Where it is inside the value, or `.` for the value itself.
+    pub(super) path: String,
+    pub(super) problem: String,
+}
+
+impl ArgumentType {
     fn of<T: DeserializeOwned + JsonSchema + 'static>() -> Self {
-        Self { check: (!is_plain::<T>()).then_some(Checker::new), ..Self::unchecked::<T>() }
+        let validator = (!is_plain::<T>()).then_some(Checker::with_validator as AddValidator);
+        Self { validator, ..Self::unvalidated::<T>() }
     }
 
-    fn unchecked<T: DeserializeOwned + JsonSchema>() -> Self {
+    fn unvalidated<T: DeserializeOwned + JsonSchema>() -> Self {
         Self {
             schema: SchemaGenerator::subschema_for::<T>,
-            objection: |value| {
+            find_fault: |value| {
                 let error = serde_path_to_error::deserialize::<_, T>(value).err()?;
-                Some((error.path().to_string(), error.into_inner().to_string()))
+                Some(DecodeFault {
+                    path: error.path().to_string(),
+                    problem: error.into_inner().to_string(),
+                })
             },
-            check: None,
+            validator: None,
         }
     }
 }
@@ -72,22 +94,49 @@ fn is_plain<T: 'static>() -> bool {
     macro_rules! is_made_of {
         ($($Type:ty),*) => { is_any!($($Type, Option<$Type>, Vec<$Type>, Option<Vec<$Type>>),*) };
     }
-    is_made_of!(String, bool, i8, i16, i32, i64, u8, u16, u32, u64, usize, f32, f64, Value)
+    is_made_of!(
+        String,
+        bool,
+        i8,
+        i16,
+        i32,
+        i64,
+        u8,
+        u16,
+        u32,
+        u64,
+        usize,
+        f32,
+        f64,
+        Value,
+        Box<RawValue>
+    )
+}
+
+/// A named argument, as a call needs it.
+pub(super) struct NamedArgument {
+    pub(super) name: String,
+    /// What it is when it is left out: its default, or else null.
+    pub(super) fallback: Value,
+}
+
+impl NamedArgument {
+    /// Lends its value to `read`. A null that was sent stays null.
+    pub(super) fn read<T>(&self, arguments: Node<'_>, read: impl FnOnce(Node<'_>) -> T) -> T {
+        match arguments.get(&self.name) {
+            Some(sent) => read(sent),
+            None => read(Tape::new().hold(&self.fallback)),
+        }
+    }
 }
 
 #[doc(hidden)]
 pub struct Input<'a> {
     pub(super) arguments: Node<'a>,
     /// By position; `None` for a parameter that is not a named argument.
-    pub(super) args: &'a [Option<Arg>],
+    pub(super) named: &'a [Option<NamedArgument>],
+    /// Is there whenever the handler takes an extractor.
     pub(super) context: Option<&'a Context>,
-}
-
-#[doc(hidden)]
-pub enum Fault {
-    /// The arguments did not decode. The slow path works out why.
-    Arguments,
-    Extractor(Error),
 }
 
 #[doc(hidden)]
@@ -96,44 +145,79 @@ pub enum Named {}
 pub enum Whole {}
 #[doc(hidden)]
 pub enum Extracted {}
+#[doc(hidden)]
+pub enum ExtractedLater {}
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Param<Named> for T {
-    fn source() -> Source {
-        Source::Named(Shape::of::<T>())
+    type Decoded = Self;
+
+    fn kind() -> ParamKind {
+        ParamKind::Named(ArgumentType::of::<T>())
     }
 
-    fn supply(input: &Input<'_>, position: usize) -> Result<Self, Fault> {
-        let arg = input.args[position].as_ref().expect("every argument is named at start-up");
-        arg.with_value(input.arguments, |value| T::deserialize(value)).map_err(|_| Fault::Arguments)
+    fn decode(input: &Input<'_>, position: usize) -> Option<Self> {
+        input.named[position].as_ref()?.read(input.arguments, |value| T::deserialize(value).ok())
+    }
+
+    fn finish(decoded: Self) -> impl Future<Output = Result<Self>> + Send {
+        ready(Ok(decoded))
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<T: FromContext> Param<Extracted> for T {
-    fn source() -> Source {
-        Source::Extracted(T::prepare)
+    type Decoded = Context;
+
+    fn kind() -> ParamKind {
+        ParamKind::Extractor(T::prepare)
     }
 
-    fn supply(input: &Input<'_>, _: usize) -> Result<Self, Fault> {
-        let context =
-            input.context.expect("dispatch makes a context for any handler with an extractor");
-        T::from_context(context).map_err(Fault::Extractor)
+    fn decode(input: &Input<'_>, _: usize) -> Option<Context> {
+        input.context.cloned()
+    }
+
+    fn finish(context: Context) -> impl Future<Output = Result<Self>> + Send {
+        ready(T::from_context(&context))
     }
 }
 
-/// All the arguments as one value: a struct, or `serde_json::Value` beside a schema made at run time.
+#[diagnostic::do_not_recommend]
+impl<T: AsyncFromContext> Param<ExtractedLater> for T {
+    type Decoded = Context;
+
+    fn kind() -> ParamKind {
+        ParamKind::Extractor(T::prepare)
+    }
+
+    fn decode(input: &Input<'_>, _: usize) -> Option<Context> {
+        input.context.cloned()
+    }
+
+    async fn finish(context: Context) -> Result<Self> {
+        T::from_context(&context).await
+    }
+}
+
+/// All the arguments as one value: a struct, or beside a schema made at run time, `serde_json::Value`
+/// or `Box<RawValue>`. The last keeps every digit of every number.
 #[derive(Clone, Debug)]
 pub struct Args<T>(pub T);
 
 #[diagnostic::do_not_recommend]
 impl<T: DeserializeOwned + JsonSchema + Send + 'static> Param<Whole> for Args<T> {
-    fn source() -> Source {
-        Source::Whole(Shape::of::<T>())
+    type Decoded = T;
+
+    fn kind() -> ParamKind {
+        ParamKind::Whole(ArgumentType::of::<T>())
     }
 
-    fn supply(input: &Input<'_>, _: usize) -> Result<Self, Fault> {
-        T::deserialize(input.arguments).map(Self).map_err(|_| Fault::Arguments)
+    fn decode(input: &Input<'_>, _: usize) -> Option<T> {
+        T::deserialize(input.arguments).ok()
+    }
+
+    fn finish(decoded: T) -> impl Future<Output = Result<Self>> + Send {
+        ready(Ok(Self(decoded)))
     }
 }
 
@@ -155,12 +239,18 @@ struct PartialFields {
 
 #[diagnostic::do_not_recommend]
 impl Param<Whole> for Partial {
-    fn source() -> Source {
-        Source::Whole(Shape::unchecked::<PartialFields>())
+    type Decoded = Self;
+
+    fn kind() -> ParamKind {
+        ParamKind::Whole(ArgumentType::unvalidated::<PartialFields>())
     }
 
-    fn supply(input: &Input<'_>, position: usize) -> Result<Self, Fault> {
-        let Args(PartialFields { value, arguments }) = Args::supply(input, position)?;
-        Ok(Self { value, arguments })
+    fn decode(input: &Input<'_>, _: usize) -> Option<Self> {
+        let PartialFields { value, arguments } = input.arguments.decode().ok()?;
+        Some(Self { value, arguments })
+    }
+
+    fn finish(decoded: Self) -> impl Future<Output = Result<Self>> + Send {
+        ready(Ok(decoded))
     }
 }

@@ -2,11 +2,11 @@
 
 use super::entry::Entry;
 use super::function::Handler;
-use super::item::{Draft, Item};
+use super::item::{Item, ItemSpec};
 use crate::error::Result;
-use crate::wire::{Completion, PromptResult};
 use http::Extensions;
 use serde_json::{Value, json};
+use sluicegate_wire::{Completion, PromptResult};
 
 /// A prompt. Most are made with [`#[prompt]`](crate::prompt).
 ///
@@ -33,27 +33,24 @@ impl Prompt {
     }
 }
 
-impl Draft {
-    pub(crate) fn into_prompt(self, shared: &Extensions) -> Result<Entry> {
-        let mut entry = self.compile_named(shared)?;
-        let schema = entry.endpoint.schema();
-        let required: Vec<_> =
-            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-        let mut properties: Vec<_> =
-            schema["properties"].as_object().into_iter().flatten().collect();
-        // Some clients fill arguments by position, so the required ones come first, as declared.
-        properties.sort_by_key(|(name, _)| {
-            required.iter().position(|other| other == name).unwrap_or(usize::MAX)
-        });
-        let arguments = properties.into_iter().map(|(name, property)| {
-            let mut argument = json!({ "name": name, "required": required.contains(&&**name) });
-            if let Some(description) = property.get("description") {
-                argument["description"] = description.clone();
-            }
-            argument
-        });
-        let arguments = Value::from_iter(arguments);
-        entry.definition.entry("arguments").or_insert(arguments);
-        Ok(entry)
+pub(crate) fn compile_prompt(spec: ItemSpec, shared: &Extensions) -> Result<Entry> {
+    let mut entry = Entry::compile_named(spec, shared, false)?;
+    let schema = entry.endpoint.schema();
+    let required: Vec<_> =
+        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let mut properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();
+    // Some clients fill arguments by position, so the required ones come first, as declared.
+    properties.sort_by_key(|(name, _)| {
+        required.iter().position(|other| other == name).unwrap_or(usize::MAX)
+    });
+    let mut arguments = Vec::new();
+    for (name, property) in properties {
+        let mut argument = json!({ "name": name, "required": required.contains(&&**name) });
+        if let Some(description) = property.get("description") {
+            argument["description"] = description.clone();
+        }
+        arguments.push(argument);
     }
+    entry.definition.entry("arguments").or_insert(arguments.into());
+    Ok(entry)
 }

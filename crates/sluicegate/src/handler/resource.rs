@@ -2,18 +2,19 @@
 
 use super::entry::Entry;
 use super::function::Handler;
-use super::item::{Draft, Item};
+use super::item::{Item, ItemSpec};
 use super::template::Template;
 use crate::error::{Error, Result};
-use crate::wire::{Annotations, Cache, Completion, ResourceResult};
 use http::Extensions;
 use serde_json::json;
+use sluicegate_wire::{Annotations, Cache, Completion, ResourceResult};
 
 /// A resource, or a family of them. Most are made with [`#[resource]`](crate::resource).
 ///
 /// A URI with variables is a template, and they become the handler's arguments: `{id}` is one
 /// segment, `{+path}` is several, and `{?page,size}` are optional query parameters. Values arrive
-/// percent-decoded, and a URI is not found if one holds a `..` segment or a control character, or `{id}` holds a slash.
+/// percent-decoded. A URI is not found if a value holds a `..` segment or a control character, if
+/// `{id}` holds a slash, or if its query repeats a name or has one that the template lacks.
 ///
 /// ```
 /// # use sluicegate::prelude::*;
@@ -25,7 +26,7 @@ impl Resource {
     /// A resource served by a sync or async function.
     pub fn new<M>(uri: impl Into<String>, handler: impl Handler<ResourceResult, M>) -> Self {
         let mut resource = Self::named(uri.into(), handler);
-        let Draft { key, template, .. } = &mut resource.draft;
+        let ItemSpec { key, template, .. } = &mut resource.spec;
         *template = key.contains('{').then(|| Template::parse(key));
         resource
     }
@@ -42,7 +43,7 @@ impl Resource {
 
     /// How long clients may keep what they read. A gated resource is never public.
     pub fn cache(mut self, cache: Cache) -> Self {
-        self.draft.cache = cache;
+        self.spec.cache = cache;
         self
     }
 
@@ -58,26 +59,21 @@ impl Resource {
     }
 }
 
-impl Draft {
-    pub(crate) fn into_resource(mut self, shared: &Extensions) -> Result<Entry> {
-        let template = self.template.take().transpose()?;
-        let mut entry = Entry { template, ..self.compile(shared)? };
-        if entry.key.split_once(':').is_none_or(|(scheme, _)| scheme.is_empty())
-            || entry.key.contains(char::is_whitespace)
-        {
-            return Err(Error::new("its URI needs a scheme and no spaces, as in notes://today"));
-        }
-        if entry.is_app() && !entry.key.starts_with("ui://") {
-            return Err(Error::new("an app's URI must begin with ui://"));
-        }
-        let mut arguments = entry.endpoint.schema()["properties"].as_object().into_iter().flatten();
-        let is_variable =
-            |name| entry.template.as_ref().is_some_and(|template| template.has_variable(name));
-        if let Some((name, _)) = arguments.find(|(name, _)| !is_variable(name)) {
+pub(crate) fn compile_resource(spec: ItemSpec, shared: &Extensions) -> Result<Entry> {
+    let mut entry = Entry::compile(spec, shared, false)?;
+    let has_scheme = entry.key.split_once(':').is_some_and(|(scheme, _)| !scheme.is_empty());
+    if !has_scheme || entry.key.contains(char::is_whitespace) {
+        return Err(Error::new("its URI needs a scheme and no spaces, as in notes://today"));
+    }
+    if entry.is_app() && !entry.key.starts_with("ui://") {
+        return Err(Error::new("an app's URI must begin with ui://"));
+    }
+    for (name, _) in entry.endpoint.schema()["properties"].as_object().into_iter().flatten() {
+        if !entry.template.as_ref().is_some_and(|template| template.has_variable(name)) {
             return Err(Error::new(format!("it takes `{name}`, so its URI must hold {{{name}}}")));
         }
-        let key = if entry.template.is_some() { "uriTemplate" } else { "uri" };
-        entry.definition.insert(key.into(), json!(entry.key));
-        Ok(entry)
     }
+    let key = if entry.template.is_some() { "uriTemplate" } else { "uri" };
+    entry.definition.insert(key.into(), json!(entry.key));
+    Ok(entry)
 }

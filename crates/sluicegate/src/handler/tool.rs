@@ -1,14 +1,14 @@
 //! Tools: what a model calls.
 
-use super::entry::{Entry, TaskSupport};
+use super::entry::{Entry, check_portable};
 use super::function::Handler;
-use super::item::{Draft, Item};
-use super::mirrored::Mirrored;
+use super::item::{Item, ItemSpec, TaskSupport};
 use crate::error::{Error, Result};
 use crate::schema::{Checker, give_types_to_wildcards};
-use crate::wire::{ToolResult, is_object_schema};
 use http::Extensions;
 use serde_json::{Value, json};
+use sluicegate_wire::headers::MirroredArgument;
+use sluicegate_wire::{ToolResult, is_object_schema};
 
 /// A tool. Most are made with [`#[tool]`](crate::tool).
 ///
@@ -25,14 +25,15 @@ pub type Tool = Item<ToolResult>;
 impl Tool {
     /// A tool served by a sync or async function.
     pub fn new<M, H: Handler<ToolResult, M>>(name: impl Into<String>, handler: H) -> Self {
-        let mut tool = Self::named(name.into(), handler);
-        tool.draft
-            .definition
-            .extend(H::output_schema().map(|schema| ("outputSchema".into(), schema)));
-        tool
+        let tool = Self::named(name.into(), handler);
+        match H::output_schema() {
+            Some(schema) => tool.member("outputSchema", schema),
+            None => tool,
+        }
     }
 
-    /// Declares that it changes nothing.
+    /// Declares that it changes nothing. Only such a tool is ever run again for the same call, and
+    /// has a blank for an optional argument read as absent.
     pub fn read_only(self) -> Self {
         self.hint("readOnlyHint", true)
     }
@@ -61,19 +62,19 @@ impl Tool {
     /// Lists this schema for the structured output, and checks each result against it.
     pub fn output_schema(mut self, mut schema: Value) -> Self {
         give_types_to_wildcards(&mut schema);
-        self.draft.output_check = Some(Checker::new);
+        self.spec.output_validator = Some(Checker::with_validator);
         self.member("outputSchema", schema)
     }
 
     /// Runs as a task for clients that support them, and as a plain call for others.
     pub fn task(mut self) -> Self {
-        self.draft.task = TaskSupport::Optional;
+        self.spec.task = TaskSupport::Optional;
         self
     }
 
     /// Runs as a task, and refuses clients that do not support them.
     pub fn task_required(mut self) -> Self {
-        self.draft.task = TaskSupport::Required;
+        self.spec.task = TaskSupport::Required;
         self
     }
 
@@ -93,7 +94,7 @@ impl Tool {
     }
 
     fn writing(mut self, is_destructive: bool) -> Self {
-        self.draft.writes = true;
+        self.spec.writes = true;
         self.hint("readOnlyHint", false).hint("destructiveHint", is_destructive)
     }
 
@@ -103,55 +104,32 @@ impl Tool {
     }
 }
 
-impl Draft {
-    pub(crate) fn into_tool(self, shared: &Extensions) -> Result<Entry> {
-        let output_check = self.output_check;
-        let mut entry = self.compile_named(shared)?;
-        let schema = entry.endpoint.schema();
-        let mut keys =
-            schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-        if let Some(key) = keys.find(|key| !is_portable(key)) {
-            return Err(Error::new(format!("the argument {key:?} {NAME_RULE}")));
-        }
-        entry.mirrored = Mirrored::find_all(schema)?;
-
-        if entry.writes
-            && entry
-                .definition
-                .get("annotations")
-                .is_some_and(|hints| hints["readOnlyHint"] == true)
-        {
-            return Err(Error::new("it is declared both read-only and writing"));
-        }
-        if let Some(output) = entry.definition.get("outputSchema") {
-            entry.has_open_shape = !is_object_schema(output);
-            entry.output = output_check.map(|compile| compile(output.clone())).transpose()?;
-        }
-        if entry.endpoint.needs.starts_task && entry.task == TaskSupport::None {
-            entry.task = TaskSupport::Optional;
-        }
-        if entry.task != TaskSupport::None && entry.timeout.is_some() {
-            return Err(Error::new(
-                "a task runs for the server's task_time, so remove its timeout",
-            ));
-        }
-        Ok(entry)
+pub(crate) fn compile_tool(spec: ItemSpec, shared: &Extensions) -> Result<Entry> {
+    let is_read_only =
+        spec.definition.get("annotations").is_some_and(|hints| hints["readOnlyHint"] == true);
+    if spec.writes && is_read_only {
+        return Err(Error::new("it is declared both read-only and writing"));
     }
-
-    /// Compiles an item that is known by its name.
-    pub(super) fn compile_named(mut self, shared: &Extensions) -> Result<Entry> {
-        self.key = self.definition["name"].as_str().unwrap_or_default().to_owned();
-        if !is_portable(&self.key) {
-            return Err(Error::new(format!("the name {:?} {NAME_RULE}", self.key)));
-        }
-        self.compile(shared)
+    let output_validator = spec.output_validator;
+    let mut entry = Entry::compile_named(spec, shared, !is_read_only)?;
+    let schema = entry.endpoint.schema();
+    for (name, _) in schema["properties"].as_object().into_iter().flatten() {
+        check_portable("argument", name)?;
     }
-}
+    entry.mirrored = MirroredArgument::find_all(schema).map_err(Error::new)?;
 
-const NAME_RULE: &str =
-    "must be 1 to 64 ASCII letters, digits, `_`, `-` or `.`, or clients will refuse it";
-
-fn is_portable(name: &str) -> bool {
-    (1..=64).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+    if let Some(output) = entry.definition.get("outputSchema") {
+        entry.wraps_output = !is_object_schema(output);
+        if let Some(add_validator) = output_validator {
+            entry.output_checker =
+                Some(add_validator(Checker::unvalidated(output.clone().into(), false))?);
+        }
+    }
+    if entry.endpoint.needs.starts_task && entry.task == TaskSupport::Never {
+        entry.task = TaskSupport::Optional;
+    }
+    if entry.task != TaskSupport::Never && entry.timeout.is_some() {
+        return Err(Error::new("a task runs for the server's task_time, so remove its timeout"));
+    }
+    Ok(entry)
 }

@@ -39,7 +39,6 @@ pub(crate) enum Audience {
 /// Collects the types of one schema. Only recursive types become references.
 pub(crate) struct Generator {
     pub(crate) inner: SchemaGenerator,
-    audience: Audience,
 }
 
 impl Generator {
@@ -48,7 +47,7 @@ impl Generator {
             SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
         let settings =
             if audience == Audience::Output { settings.for_serialize() } else { settings };
-        Self { inner: settings.into_generator(), audience }
+        Self { inner: settings.into_generator() }
     }
 
     pub(crate) fn schema_of<T: JsonSchema>(audience: Audience) -> Value {
@@ -66,9 +65,6 @@ impl Generator {
             root["$defs"] = definitions.into();
         }
         each_schema(&mut root, |schema| {
-            if self.audience == Audience::Input {
-                leave_optional_to_required(schema);
-            }
             merge_constants(schema);
             if schema
                 .get("format")
@@ -112,15 +108,19 @@ fn any_value() -> Value {
     json!({ "type": ["object", "array", "string", "number", "boolean", "null"], "items": {} })
 }
 
-pub(super) fn names_type(kind: &Value, name: &str) -> bool {
+fn names_type(kind: &Value, name: &str) -> bool {
     kind == name || kind.as_array().is_some_and(|kinds| kinds.iter().any(|kind| kind == name))
 }
 
 /// Visits each schema before the ones inside it.
 fn each_schema(root: &mut Value, mut visit: impl FnMut(&mut Map<String, Value>)) {
     if let Ok(root) = <&mut Schema>::try_from(root) {
-        RecursiveTransform(|schema: &mut Schema| _ = schema.as_object_mut().map(&mut visit))
-            .transform(root);
+        let visit_object = |schema: &mut Schema| {
+            if let Some(schema) = schema.as_object_mut() {
+                visit(schema);
+            }
+        };
+        RecursiveTransform(visit_object).transform(root);
     }
 }
 
@@ -132,13 +132,32 @@ fn properties(schema: &mut Map<String, Value>) -> impl Iterator<Item = &mut Valu
         .flat_map(Map::values_mut)
 }
 
-/// Unions with null fail in some model APIs. A null that comes anyway is read as absent.
-fn leave_optional_to_required(schema: &mut Map<String, Value>) {
+/// An input schema as it is listed. Unions with null fail in some model APIs, so null is shown only
+/// where it may mean something else than leaving the value out. It is accepted all the same.
+pub(crate) fn without_needless_nulls(mut schema: Value) -> Value {
+    each_schema(&mut schema, |schema| remove_nulls(schema, true));
+    schema
+}
+
+/// The schema of a form, whose fields cannot be null.
+#[cfg(feature = "questions")]
+pub(crate) fn without_nulls(mut schema: Value) -> Value {
+    each_schema(&mut schema, |schema| remove_nulls(schema, false));
+    schema
+}
+
+fn remove_nulls(schema: &mut Map<String, Value>, keeps_meaningful: bool) {
     let required = schema.get("required").cloned().unwrap_or_default();
     let all = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
     let optional = all.filter(|(name, _)| !names_type(&required, name));
     for property in optional.filter_map(|(_, property)| property.as_object_mut()) {
+        // Such a field has a value of its own for when it is left out, and a mirrored one has one type.
+        let has_default =
+            property.contains_key("default") && !property.contains_key("x-mcp-header");
         property.retain(|key, value| key != "default" || !value.is_null());
+        if has_default && keeps_meaningful {
+            continue;
+        }
         if let Some(Value::Array(values)) = property.get_mut("enum") {
             values.retain(|value| !value.is_null());
         }
@@ -153,7 +172,17 @@ fn leave_optional_to_required(schema: &mut Map<String, Value>) {
             if let [Value::Object(only)] = &mut branches[..] {
                 let only = std::mem::take(only);
                 property.remove("anyOf");
-                only.into_iter().for_each(|(key, value)| _ = property.entry(key).or_insert(value));
+                for (key, value) in only {
+                    match (property.get_mut(&key), value) {
+                        (Some(Value::String(outer)), Value::String(inner))
+                            if key == "description" =>
+                        {
+                            *outer = format!("{outer}\n{inner}")
+                        }
+                        (Some(_), _) => {}
+                        (None, value) => _ = property.insert(key, value),
+                    }
+                }
             }
         }
     }

@@ -1,12 +1,23 @@
 //! JSON Schemas: made from Rust types in a form that real clients accept, and then enforced.
+//!
+//! This is the one place that decides what a handler gets: exactly what was sent, or a refusal
+//! that names the cause. `validator` checks what JSON Schema itself checks. `exact` finds what
+//! would otherwise be dropped or slip past a bound, and `repair` undoes clients' known slips.
 
-mod check;
+mod bounds;
+mod checker;
+mod exact;
 mod generate;
-mod misspelling;
+#[cfg(feature = "validation")]
+mod on_tape;
+mod outline;
 mod repair;
 #[cfg_attr(not(feature = "validation"), path = "no_validator.rs")]
 mod validator;
 
-pub use check::Checker;
-pub(crate) use check::Compile;
-pub(crate) use generate::{Audience, Generator, give_types_to_wildcards};
+pub(crate) use bounds::check_keyword_applies;
+pub use checker::Checker;
+pub(crate) use checker::{AddValidator, MAX_DEPTH};
+#[cfg(feature = "questions")]
+pub(crate) use generate::without_nulls;
+pub(crate) use generate::{Audience, Generator, give_types_to_wildcards, without_needless_nulls};

@@ -1,8 +1,8 @@
 //! Takes the validator's place in a build without one, and refuses the schemas that would need it.
 
 use crate::error::{Error, Result};
-use crate::wire::Node;
 use serde_json::Value;
+use sluicegate_wire::json::Node;
 use std::sync::Arc;
 
 pub(super) enum Validator {}

@@ -1,16 +1,17 @@
-//! Runs the jsonschema crate straight on a tape, and words each breach so that a model can mend it.
+//! Runs the jsonschema crate, and words each breach so that a model can mend it.
 
+use super::on_tape::{Checked, OnTape};
 use crate::error::{Error, Result};
-use crate::wire::{Items, Members, Node, View};
-use jsonschema::json::{self, Json, NodeIdentity};
-use jsonschema::{JsonType, ValidationError};
-use serde_json::{Number, Value};
-use std::borrow::Cow;
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind;
+use serde_json::Value;
+use sluicegate_wire::json::Node;
 use std::sync::{Arc, LazyLock};
 
 const MAX_PROBLEMS: usize = 5;
-/// Listing every breach of a value with more parts would cost far more than the value itself.
-const MAX_LISTED_PARTS: usize = 4_096;
+const MAX_BRANCHES: usize = 20;
+/// Listing every breach of a value with more tokens would cost far more than the value itself.
+const MAX_LISTED_TOKENS: usize = 4_096;
 
 type Compiled = Result<jsonschema::Validator<OnTape>, String>;
 
@@ -34,16 +35,17 @@ impl Validator {
     }
 
     pub(super) fn accepts(&self, value: Node<'_>) -> bool {
-        self.0.as_ref().is_ok_and(|validator| validator.is_valid(value))
+        self.0.as_ref().is_ok_and(|validator| validator.is_valid(Checked(value)))
     }
 
     pub(super) fn check(&self, value: Node<'_>) -> Result<(), String> {
         let validator = self.0.as_ref()?;
-        let Err(first) = validator.validate(value) else { return Ok(()) };
-        if value.parts() > MAX_LISTED_PARTS {
-            return Err(describe(first));
+        let Err(first) = validator.validate(Checked(value)) else { return Ok(()) };
+        if value.token_count() > MAX_LISTED_TOKENS {
+            return Err(describe(&first));
         }
-        let problems = validator.iter_errors(value).take(MAX_PROBLEMS).map(describe);
+        let problems =
+            validator.iter_errors(Checked(value)).take(MAX_PROBLEMS).map(|error| describe(&error));
         Err(problems.collect::<Vec<_>>().join("; "))
     }
 }
@@ -64,9 +66,14 @@ fn describe_mistake(error: ValidationError<'_>) -> String {
 }
 
 /// Names the field, and leaves out the value, which may be huge or secret.
-fn describe(error: ValidationError<'_>) -> String {
+fn describe(error: &ValidationError<'_>) -> String {
     let path = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
-    let problem = error.masked().to_string();
+    let problem = match error.kind() {
+        ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
+            return describe_union(error, context);
+        }
+        _ => error.masked().to_string(),
+    };
     if path.is_empty() {
         format!("{problem:.400}")
     } else {
@@ -74,103 +81,33 @@ fn describe(error: ValidationError<'_>) -> String {
     }
 }
 
-pub(crate) struct OnTape;
-
-impl Json for OnTape {
-    type Node<'a> = Node<'a>;
-    type PreparedKey = String;
-    type StringBuffer = ();
-
-    // Finding a member walks the object, so one pass over it always beats several searches.
-    const KEYS_PER_LOOKUP: usize = 1 << 16;
-    const MEMBERS_PER_PROPERTY: usize = 1 << 16;
-    const ACYCLIC: bool = true;
-
-    fn prepare_key(key: &str) -> String {
-        key.to_owned()
-    }
-
-    fn with_string_node<T>((): &mut (), text: &str, with: impl FnOnce(Node<'_>) -> T) -> T {
-        Node::with_string(text, with)
-    }
-}
-
-impl<'a> json::Node<'a, OnTape> for Node<'a> {
-    type Object = Members<'a>;
-    type Array = Items<'a>;
-    type Number = Number;
-
-    fn as_object(&self) -> Option<Members<'a>> {
-        self.is_object().then(|| self.members())
-    }
-
-    fn as_array(&self) -> Option<Items<'a>> {
-        if let View::Array(items) = self.view() { Some(items) } else { None }
-    }
-
-    fn as_string(&self) -> Option<Cow<'a, str>> {
-        self.as_str().map(Cow::Borrowed)
-    }
-
-    fn as_number(&self) -> Option<Number> {
-        if let View::Number(number) = self.view() { Some(number) } else { None }
-    }
-
-    fn as_boolean(&self) -> Option<bool> {
-        if let View::Bool(flag) = self.view() { Some(flag) } else { None }
-    }
-
-    fn is_null(&self) -> bool {
-        Node::is_null(*self)
-    }
-
-    fn json_type(&self) -> JsonType {
-        match self.view() {
-            View::Null => JsonType::Null,
-            View::Bool(_) => JsonType::Boolean,
-            View::Number(_) => JsonType::Number,
-            View::String(_) => JsonType::String,
-            View::Array(_) => JsonType::Array,
-            View::Object(_) => JsonType::Object,
+/// Describes the branch that the value was meant for, or else what each branch wanted of it.
+fn describe_union(
+    union: &ValidationError<'_>,
+    branches: &[Vec<ValidationError<'static>>],
+) -> String {
+    let depth = |error: &ValidationError<'_>| error.instance_path().as_str().matches('/').count();
+    // The wrong type, or the wrong tag, shows that the value was meant for another branch.
+    let rules_out = |error: &&ValidationError<'_>| match error.kind() {
+        ValidationErrorKind::Type { .. } => depth(error) == depth(union),
+        ValidationErrorKind::Constant { .. } | ValidationErrorKind::Enum { .. } => {
+            depth(error) <= depth(union) + 1
         }
-    }
-
-    fn to_value(&self) -> Cow<'a, Value> {
-        Cow::Owned(Node::to_value(*self))
-    }
-
-    fn identity(&self) -> Option<NodeIdentity> {
-        Some(NodeIdentity::new(self.address()))
-    }
-}
-
-impl<'a> json::Object<'a, OnTape> for Members<'a> {
-    type Node = Node<'a>;
-    type MemberName = &'a str;
-    type MembersIter = Self;
-
-    fn len(&self) -> usize {
-        ExactSizeIterator::len(self)
-    }
-
-    fn get(&self, key: &String) -> Option<Node<'a>> {
-        self.clone().find_map(|(name, value)| (name == key).then_some(value))
-    }
-
-    fn members(&self) -> Self {
-        self.clone()
-    }
-}
-
-impl<'a> json::Array<'a, OnTape> for Items<'a> {
-    type Node = Node<'a>;
-    type ElementsIter = Self;
-
-    fn len(&self) -> usize {
-        ExactSizeIterator::len(self)
-    }
-
-    fn elements(&self) -> Self {
-        self.clone()
-    }
+        _ => false,
+    };
+    let candidates = branches.iter().filter(|errors| !errors.iter().any(|error| rules_out(&error)));
+    let (errors, separator): (Vec<_>, _) = match candidates.min_by_key(|errors| errors.len()) {
+        Some(nearest) => (nearest.iter().take(MAX_PROBLEMS).collect(), "; "),
+        None => (
+            branches
+                .iter()
+                .filter_map(|errors| errors.iter().find(rules_out))
+                .take(MAX_BRANCHES)
+                .collect(),
+            ", or ",
+        ),
+    };
+    let mut problems: Vec<_> = errors.into_iter().map(describe).collect();
+    problems.dedup();
+    problems.join(separator)
 }

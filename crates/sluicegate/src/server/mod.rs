@@ -1,32 +1,8 @@
-//! Serves requests, knowing nothing of the transport that brought them.
-//!
-//! `dispatch` routes a request by its method. `invoke` gates a handler and polls it once, and most
-//! calls end there with a reply. One that must wait, or that sent something first, becomes a
-//! `Running`, which its transport polls.
+//! The builder that an author starts from, and the ways to serve what it builds.
 
-mod blocking;
-mod catalog;
-mod changes;
-mod core;
-mod dispatch;
-mod group;
-mod handle;
-mod invoke;
-mod middleware;
-mod observe;
-mod rate;
-mod running;
-mod switchboard;
-mod task_record;
-mod tasks;
+mod access;
+mod builder;
+mod serve;
 
-pub(crate) use self::core::{Core, Settings};
-pub(crate) use changes::{Filter, Watcher};
-pub(crate) use dispatch::Asked;
-pub use group::Group;
-pub use handle::Handle;
-pub use middleware::{Invocation, Next, Target};
-pub use observe::{Observation, Observed, Observer};
-pub(crate) use running::{Emitted, Running, Started};
-pub(crate) use switchboard::{Line, Signal, Ticket};
-pub use tasks::Task;
+pub use builder::Server;
+pub use serve::Bound;

@@ -1,12 +1,12 @@
 //! The ids of a stream's events, which a client sends back to resume it.
 
 use crate::secret::random;
-use crate::wire::{Id, json};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use sluicegate_wire::{Id, json};
 use std::fmt;
 use std::sync::Arc;
 
-/// Names a tracked event, or with position 0, the start of its stream.
+/// Names a replayable event, or with position 0, the start of its stream.
 #[derive(Clone)]
 pub(crate) struct EventId {
     pub(super) stream: u64,

@@ -1,221 +1,206 @@
-//! What the server remembers of a client that began with `initialize`.
+//! Creating, finding, changing and ending sessions.
 
-use crate::call::{Caller, Peer};
+use super::record::SessionRecord;
+use crate::budget::RecordLedger;
+use crate::caller::CallerKey;
 use crate::error::{Error, Result};
+use crate::limits::Limits;
 use crate::secret::unguessable_id;
-use crate::server::{Core, Filter, Signal, Watcher};
-use crate::store::{self, Table};
-use crate::wire::{Level, Request, Revision, RpcError};
+use crate::shutdown::Shutdown;
+use crate::signals::{Address, Signal, SignalRouter};
+use crate::store::{Storage, Table, is_full};
+use crate::subscriptions::{Subscriptions, Watcher};
 use arc_swap::ArcSwap;
 use futures_util::{Stream, StreamExt, stream};
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use parking_lot::Mutex;
+use sluicegate_wire::{Revision, RpcError};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::time::Instant;
 
-/// The most that a client's description of itself may take.
-const MAX_DESCRIPTION_BYTES: usize = 16 << 10;
+/// What all the sessions of a server share.
+pub(crate) struct Sessions {
+    pub(super) storage: Storage,
+    pub(super) signals: Arc<SignalRouter>,
+    pub(super) subscriptions: Subscriptions,
+    pub(super) shutdown: Shutdown,
+    idle_time: Duration,
+    ledger: Mutex<RecordLedger>,
+}
 
+/// One session, as one request sees it.
 #[derive(Clone)]
 pub(crate) struct Session {
-    pub(crate) id: Arc<str>,
+    pub(super) sessions: Arc<Sessions>,
+    pub(crate) id: Address,
     /// The record as it was when this request began.
-    pub(super) record: Arc<Record>,
+    pub(crate) record: Arc<SessionRecord>,
+    /// Whose share it counts against.
+    pub(crate) share: CallerKey,
     /// On stdio the process is the session, so the record lives here and not in the store.
-    local: Option<Arc<ArcSwap<Record>>>,
+    local: Option<Arc<ArcSwap<SessionRecord>>>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Record {
-    pub(super) revision: Revision,
-    owner: Option<String>,
-    capabilities: String,
-    client: String,
-    pub(super) log_level: Level,
-    pub(super) filter: Filter,
-    /// The one stream that carries change notifications.
-    pub(super) listener: Option<u64>,
-    /// Grows while a resumed connection reads that stream, which tells its writer to go on.
-    pub(super) visits: u64,
-}
-
-impl Record {
-    pub(super) fn from_initialize(
-        request: &Request<'_>,
-        caller: &Caller,
-    ) -> Result<Self, RpcError> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Params {
-            protocol_version: String,
-            #[serde(default)]
-            capabilities: Value,
-            #[serde(default)]
-            client_info: Value,
-        }
-        let Params { protocol_version, capabilities, client_info } = request.decode_params()?;
-        let record = Self {
-            revision: Revision::negotiate(&protocol_version),
-            owner: caller.owner(),
-            capabilities: capabilities.to_string(),
-            // Icons can be large, and nothing here shows them.
-            client: json!({ "name": client_info["name"], "version": client_info["version"] })
-                .to_string(),
-            log_level: Level::Info,
-            filter: Filter::all_lists(),
-            listener: None,
-            visits: 0,
-        };
-        if record.capabilities.len() + record.client.len() > MAX_DESCRIPTION_BYTES {
-            return Err(RpcError::invalid_params(format!(
-                "A client's capabilities may take {MAX_DESCRIPTION_BYTES} bytes"
-            )));
-        }
-        Ok(record)
-    }
-}
-
-impl Session {
-    /// The session of a stdio process, before any `initialize`.
-    pub(crate) fn local() -> Self {
-        let (owner, capabilities, client, filter, listener, visits) = Default::default();
-        let record = Record {
-            revision: Revision::UNSTATED,
-            owner,
-            capabilities,
-            client,
-            log_level: Level::Info,
-            filter,
-            listener,
-            visits,
-        };
-        let record = Arc::new(record);
-        Self {
-            id: unguessable_id().into(),
-            local: Some(Arc::new(ArcSwap::new(record.clone()))),
-            record,
-        }
+impl Sessions {
+    pub(crate) fn new(
+        storage: Storage,
+        signals: Arc<SignalRouter>,
+        subscriptions: Subscriptions,
+        shutdown: Shutdown,
+        limits: &Limits,
+    ) -> Self {
+        let ledger = Mutex::new(RecordLedger::new(limits.stored_bytes(), limits.session_idle));
+        Self { storage, signals, subscriptions, shutdown, idle_time: limits.session_idle, ledger }
     }
 
-    /// Starts a stored session from an `initialize` request.
+    /// The session of a stdio process.
+    pub(crate) fn local(self: &Arc<Self>) -> Session {
+        let session = self.session(
+            unguessable_id().into(),
+            SessionRecord::uninitialized(),
+            CallerKey::ANONYMOUS,
+        );
+        Session { local: Some(Arc::new(ArcSwap::new(session.record.clone()))), ..session }
+    }
+
     pub(crate) async fn create(
-        core: &Core,
-        request: &Request<'_>,
-        caller: &Caller,
-    ) -> Result<Self> {
-        let (id, record) = (unguessable_id(), Record::from_initialize(request, caller)?);
-        core.store
-            .insert(Table::Sessions, &id, store::encode(&record), core.limits.session_idle)
-            .await?;
-        Ok(Self { id: id.into(), record: Arc::new(record), local: None })
+        self: &Arc<Self>,
+        record: SessionRecord,
+        share: CallerKey,
+    ) -> Result<Session> {
+        let (id, stored) = (Address::from(unguessable_id()), self.storage.encode(&record));
+        let store = self.storage.store();
+        // The store may hold less than the ledger allows.
+        while let Err(error) =
+            store.create(Table::SESSIONS, &id, stored.clone(), Some(self.idle_time)).await
+        {
+            let evicted = is_full(&error).then(|| self.ledger.lock().evict()).flatten();
+            store.take(Table::SESSIONS, &evicted.ok_or(error)?).await?;
+        }
+        self.count(share, &id, stored.len()).await?;
+        Ok(self.session(id, record, share))
     }
 
     /// Another caller's session looks like one that does not exist. One that began anonymously
     /// passes to its client when that signs in.
-    pub(crate) async fn load(core: &Core, id: &str, caller: &Caller) -> Result<Option<Self>> {
-        let (mut record, owner) = (fetch(core, id).await?, caller.owner());
+    pub(crate) async fn load(
+        self: &Arc<Self>,
+        id: &str,
+        owner: Option<String>,
+        share: CallerKey,
+    ) -> Result<Option<Session>> {
+        let mut record = self.fetch(id).await?;
         if owner.is_some() && record.as_ref().is_some_and(|record| record.owner.is_none()) {
-            let claim = |record: &mut Record| {
+            let claim = |record: &mut SessionRecord| {
                 record.owner = record.owner.take().or(owner.clone());
                 Ok(record.clone())
             };
-            record = store::update(&*core.store, Table::Sessions, id, claim).await?;
+            record = self.storage.update(Table::SESSIONS, id, claim).await?;
         }
         let record = record.filter(|record| record.owner == owner);
-        Ok(record.map(|record| Self { id: id.into(), record: Arc::new(record), local: None }))
+        Ok(record.map(|record| self.session(id.into(), record, share)))
     }
 
-    /// Catches up with changes to a local session.
+    fn session(self: &Arc<Self>, id: Address, record: SessionRecord, share: CallerKey) -> Session {
+        Session { sessions: self.clone(), id, record: Arc::new(record), share, local: None }
+    }
+
+    /// Reads a record, which renews it.
+    async fn fetch(&self, id: &str) -> Result<Option<SessionRecord>> {
+        self.ledger.lock().touch(id, Instant::now());
+        self.storage.get(Table::SESSIONS, id, Some(self.idle_time)).await
+    }
+
+    /// Counts a session against its caller, and ends those that must make room for it.
+    async fn count(&self, share: CallerKey, id: &Address, bytes: usize) -> Result {
+        let evicted = self.ledger.lock().add(share, id.clone(), bytes, Instant::now());
+        self.storage.remove_all(Table::SESSIONS, &evicted).await
+    }
+}
+
+impl Session {
+    pub(crate) fn revision(&self) -> Revision {
+        self.record.revision
+    }
+
+    /// Catches up with changes to a stdio session.
     pub(crate) fn refresh(&mut self) {
-        if let Some(current) = self
-            .local
-            .as_ref()
-            .map(|local| local.load())
-            .filter(|current| !Arc::ptr_eq(current, &self.record))
+        if let Some(current) = self.local.as_ref().map(|local| local.load())
+            && !Arc::ptr_eq(&current, &self.record)
         {
             self.record = Arc::clone(&current);
         }
     }
 
-    /// The record as it is now, or `None` if the session has ended. This counts as activity.
-    pub(super) async fn current(&self, core: &Core) -> Result<Option<Arc<Record>>> {
-        match &self.local {
-            Some(local) => Ok(Some(local.load_full())),
-            None => Ok(fetch(core, &self.id).await?.map(Arc::new)),
+    /// On stdio, `initialize` starts the one session afresh. Over HTTP it has made a new one.
+    pub(crate) fn restart_if_local(&self, record: SessionRecord) {
+        if let Some(local) = &self.local {
+            local.store(Arc::new(record));
         }
     }
 
-    pub(super) fn renewal(&self, core: &Core) -> Duration {
-        (core.limits.session_idle / 3).max(Duration::from_millis(1))
+    /// The record as it is now, or `None` if the session has ended. This counts as activity.
+    pub(super) async fn current(&self) -> Result<Option<Arc<SessionRecord>>> {
+        match &self.local {
+            Some(local) => Ok(Some(local.load_full())),
+            None => Ok(self.sessions.fetch(&self.id).await?.map(Arc::new)),
+        }
+    }
+
+    pub(super) fn renewal_interval(&self) -> Duration {
+        (self.sessions.idle_time / 3).max(Duration::from_millis(1))
     }
 
     /// Keeps the session from expiring for as long as it is polled.
-    pub(crate) async fn keep_alive(&self, core: &Core) -> Infallible {
+    pub(crate) async fn keep_alive(&self) -> Infallible {
         loop {
-            tokio::time::sleep(self.renewal(core)).await;
-            _ = self.current(core).await;
+            tokio::time::sleep(self.renewal_interval()).await;
+            _ = self.current().await;
         }
     }
 
-    pub(super) fn restart_if_local(&self, record: Record) {
-        self.local.iter().for_each(|local| local.store(Arc::new(record.clone())));
-    }
-
-    pub(super) async fn update(
-        &self,
-        core: &Core,
-        change: impl Fn(&mut Record) -> Result,
-    ) -> Result {
+    pub(crate) async fn update(&self, change: impl Fn(&mut SessionRecord) -> Result) -> Result {
         let Some(local) = &self.local else {
-            let updated = store::update(&*core.store, Table::Sessions, &self.id, change).await?;
-            return updated.ok_or_else(|| Error::new("The session has ended"));
+            let storage = &self.sessions.storage;
+            let size = storage.update(Table::SESSIONS, &self.id, |record| {
+                change(record).map(|()| storage.encode(record).len())
+            });
+            let size = size.await?.ok_or_else(|| Error::new("The session has ended"))?;
+            return self.sessions.count(self.share, &self.id, size).await;
         };
         let mut outcome = Ok(());
         local.rcu(|old| {
-            let mut new = Record::clone(old);
+            let mut new = SessionRecord::clone(old);
             outcome = change(&mut new);
             if outcome.is_ok() { Arc::new(new) } else { old.clone() }
         });
         outcome
     }
 
-    pub(crate) async fn end(&self, core: &Core) -> Result {
-        core.store.remove(Table::Sessions, &self.id).await?;
-        core.switchboard.publish(&Signal::Close { to: self.id.clone() }).await
+    pub(crate) async fn end(&self) -> Result {
+        self.sessions.storage.store().take(Table::SESSIONS, &self.id).await?;
+        self.sessions.ledger.lock().remove(&self.id);
+        self.sessions.signals.publish(Signal::Close { to: self.id.clone() }).await;
+        Ok(())
     }
 
-    pub(crate) fn revision(&self) -> Revision {
-        self.record.revision
-    }
-
-    pub(super) fn peer(&self) -> Peer<'_> {
-        let Record { capabilities, client, log_level, .. } = &*self.record;
-        Peer { capabilities, info: client, log_level: Some(*log_level), has_session: true }
+    pub(crate) fn watch(&self) -> Result<Watcher, RpcError> {
+        self.sessions.subscriptions.watch(self.share)
     }
 
     /// The change notifications for this session, for as long as `listener` is its listener.
-    pub(crate) fn notices(
+    pub(crate) fn notifications(
         self,
-        core: Arc<Core>,
         watcher: Watcher,
         listener: Option<u64>,
     ) -> impl Stream<Item = Vec<u8>> {
-        let batches =
-            stream::unfold((self, core, watcher), move |(session, core, mut watcher)| async move {
-                let seen = watcher.next().await?;
-                let record = session
-                    .current(&core)
-                    .await
-                    .ok()?
-                    .filter(|record| record.listener == listener)?;
-                Some((stream::iter(record.filter.notices(&seen, None)), (session, core, watcher)))
-            });
+        let batches = stream::unfold((self, watcher), move |(session, mut watcher)| async move {
+            let update = watcher.next().await?;
+            let record =
+                session.current().await.ok()?.filter(|record| record.listener == listener)?;
+            Some((stream::iter(record.filter.notifications(update, None)), (session, watcher)))
+        });
         batches.flatten()
     }
-}
-
-async fn fetch(core: &Core, id: &str) -> Result<Option<Record>> {
-    let stored = core.store.get(Table::Sessions, id, Some(core.limits.session_idle)).await?;
-    stored.map(|bytes| store::decode(&bytes)).transpose()
 }

@@ -7,7 +7,7 @@
 //! # }
 //! ```
 
-use super::{LogKey, Replay, Store, Table};
+use super::backend::{LogKey, Records, Replay, Store, Table};
 use crate::error::Result;
 use crate::secret::unguessable_id;
 use bytes::Bytes;
@@ -33,10 +33,14 @@ pub async fn check(one: &dyn Store, other: &dyn Store) {
 }
 
 async fn records(one: &dyn Store, other: &dyn Store) -> Result {
-    let (key, table) = (&unguessable_id(), Table::Sessions);
+    let (key, table) = (&unguessable_id(), Table::SESSIONS);
     assert!(!one.swap(table, key, b"", "x".into()).await?, "swap must not create a record");
-    one.insert(table, key, Bytes::from_static(b"\xff\0first"), LONG).await?;
-    assert_eq!(other.get(Table::Tasks, key, None).await?, None, "tables must not share keys");
+    let create = |store, value| Records::create(store, table, key, Bytes::from_static(value), None);
+    let (first, second) =
+        tokio::try_join!(create(one, b"\xff\0first"), create(other, b"\xff\0first"))?;
+    assert_ne!(first, second, "exactly one of two rival creations must win");
+    assert!(!create(one, b"late").await?, "create must not replace a record");
+    assert_eq!(other.get(Table::TASKS, key, None).await?, None, "tables must not share keys");
     assert!(!other.swap(table, key, b"stale", "x".into()).await?, "swap must compare");
 
     let swap = async |store: &dyn Store, value: &'static str| {
@@ -46,18 +50,20 @@ async fn records(one: &dyn Store, other: &dyn Store) -> Result {
     assert_ne!(first, second, "exactly one of two rival swaps must win");
     assert_eq!(other.get(table, key, None).await?, Some(if first { "a" } else { "b" }.into()));
 
-    other.remove(table, key).await?;
+    let (first, second) = tokio::try_join!(one.take(table, key), other.take(table, key))?;
+    assert_ne!(first.is_some(), second.is_some(), "exactly one of two rivals must take a record");
     assert_eq!(one.get(table, key, Some(LONG)).await?, None, "a removed record must stay gone");
     Ok(())
 }
 
 async fn expiry(one: &dyn Store, other: &dyn Store) -> Result {
-    let (renewed, swapped, table) = (&unguessable_id(), &unguessable_id(), Table::Tasks);
+    let (renewed, swapped, table) = (&unguessable_id(), &unguessable_id(), Table::TASKS);
     let (extended, abandoned) =
         (LogKey { session: renewed, stream: 1 }, LogKey { session: renewed, stream: 2 });
     for key in [renewed, swapped] {
-        one.insert(table, key, "old".into(), BRIEF).await?;
+        one.create(table, key, "old".into(), Some(BRIEF)).await?;
     }
+    one.create(Table::new("lasting"), renewed, "kept".into(), None).await?;
     for log in [extended, abandoned] {
         one.open(log, BRIEF).await?;
     }
@@ -73,6 +79,9 @@ async fn expiry(one: &dyn Store, other: &dyn Store) -> Result {
     assert_eq!(one.add(renewed, 1, BRIEF).await?, 1, "a counter must keep its first expiry");
     assert!(one.get(table, renewed, None).await?.is_some(), "get must renew when asked to");
     assert_eq!(one.get(table, swapped, None).await?, None, "swap must keep the expiry");
+    assert!(one.create(table, swapped, "new".into(), Some(BRIEF)).await?, "an expired key is free");
+    let lasting = other.take(Table::new("lasting"), renewed).await?;
+    assert_eq!(lasting, Some("kept".into()), "a record with no lifetime must stay");
     assert_eq!(other.read(extended, 0, Duration::ZERO).await?, Replay::Quiet, "append must renew");
     one.append(abandoned, &["late".into()], false, LONG).await?;
     assert_eq!(
@@ -134,7 +143,9 @@ async fn bus(one: &dyn Store, other: &dyn Store) -> Result {
     for (name, store) in [("one", one), ("other", other)] {
         let (heard, expected) = (heard.clone(), message.clone());
         store.subscribe(Box::new(move |message| {
-            _ = (message == expected).then(|| heard.try_send(name))
+            if message == expected {
+                _ = heard.try_send(name);
+            }
         }));
     }
     one.publish(message).await?;

@@ -1,64 +1,40 @@
 //! The store of a single process.
 
-use super::memory_logs::MemoryLogs;
-use super::{Bus, LogKey, Logs, Receiver, Records, Replay, Table};
-use crate::error::{Error, Result};
+use super::backend::{Bus, LogKey, Logs, Receiver, Records, Replay, Table, full};
+use super::memory_logs::{Capacity, MemoryLogs};
+use crate::error::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
 use hashlink::LinkedHashMap;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// How much a [`MemoryStore`] holds.
-#[derive(Clone, Debug)]
-pub struct Capacity {
-    /// Sessions, and tasks: 100,000 of each.
-    pub records: usize,
-    /// The bytes of all sessions, of all tasks, and of all replay logs: 256 MiB each.
-    pub bytes: usize,
-    /// The streams of one session that can be resumed: 128.
-    pub streams_per_session: usize,
-    /// The replay bytes of one session, besides its newest event: 4 MiB.
-    pub replay_bytes_per_session: usize,
-}
-
-impl Default for Capacity {
-    fn default() -> Self {
-        Self {
-            records: 100_000,
-            bytes: 256 << 20,
-            streams_per_session: 128,
-            replay_bytes_per_session: 4 << 20,
-        }
-    }
-}
-
-/// A bounded store in memory. Clones share their contents.
+/// A bounded store in memory. Clones share their contents. A full table refuses new records.
 #[derive(Clone, Default)]
 pub struct MemoryStore(Arc<Inner>);
 
 #[derive(Default)]
 struct Inner {
     capacity: Capacity,
-    sessions: Mutex<Shelf>,
-    tasks: Mutex<Shelf>,
+    tables: Mutex<HashMap<Table, MemoryTable>>,
     counters: Mutex<LinkedHashMap<Box<str>, (u64, Instant)>>,
     logs: MemoryLogs,
     receivers: RwLock<Vec<Receiver>>,
 }
 
-/// Records from least to most recently renewed, which is also the order in which they expire.
 #[derive(Default)]
-struct Shelf {
-    records: LinkedHashMap<Box<str>, Record>,
+struct MemoryTable {
+    records: HashMap<Arc<str>, Record>,
+    by_expiry: BTreeSet<(Instant, Arc<str>)>,
     bytes: usize,
 }
 
 struct Record {
     value: Bytes,
-    expires: Instant,
+    expires: Option<Instant>,
 }
 
 impl MemoryStore {
@@ -67,88 +43,87 @@ impl MemoryStore {
         Self(Arc::new(Inner { capacity, ..Inner::default() }))
     }
 
-    fn shelf(&self, table: Table) -> parking_lot::MutexGuard<'_, Shelf> {
-        match table {
-            Table::Sessions => self.0.sessions.lock(),
-            Table::Tasks => self.0.tasks.lock(),
+    /// Locks a table, without its expired records.
+    fn table(&self, table: Table) -> MappedMutexGuard<'_, MemoryTable> {
+        let mut table = MutexGuard::map(self.0.tables.lock(), |all| all.entry(table).or_default());
+        let now = Instant::now();
+        while let Some((_, key)) = table.by_expiry.first().filter(|(at, _)| *at <= now).cloned() {
+            table.remove(&key);
         }
+        table
+    }
+
+    fn check_room(&self, table: &MemoryTable, records: usize, bytes: usize) -> Result {
+        let Capacity { records: most_records, bytes: most_bytes, .. } = self.0.capacity;
+        if table.records.len() + records > most_records || table.bytes + bytes > most_bytes {
+            return Err(full());
+        }
+        Ok(())
     }
 }
 
-impl Shelf {
-    fn live(&mut self, key: &str) -> Option<&mut Record> {
-        self.records.get_mut(key).filter(|record| record.expires > Instant::now())
+impl MemoryTable {
+    fn insert(&mut self, key: Arc<str>, record: Record) {
+        self.bytes += record.value.len();
+        if let Some(expires) = record.expires {
+            self.by_expiry.insert((expires, key.clone()));
+        }
+        self.records.insert(key, record);
     }
 
-    fn drop_oldest(&mut self) {
-        self.bytes -= self.records.pop_front().map_or(0, |(_, record)| record.value.len());
-    }
-
-    /// Makes room for more records and bytes, or says that there is none.
-    fn make_room(
-        &mut self,
-        table: Table,
-        capacity: &Capacity,
-        records: usize,
-        bytes: usize,
-    ) -> Result {
-        let now = Instant::now();
-        let is_full = |shelf: &Self| {
-            shelf.records.len() + records > capacity.records || shelf.bytes + bytes > capacity.bytes
-        };
-        while let Some((_, oldest)) = self.records.front() {
-            if oldest.expires > now && !(table == Table::Sessions && is_full(self)) {
-                break;
-            }
-            self.drop_oldest();
+    fn remove(&mut self, key: &str) -> Option<(Arc<str>, Record)> {
+        let (key, record) = self.records.remove_entry(key)?;
+        self.bytes -= record.value.len();
+        if let Some(expires) = record.expires {
+            self.by_expiry.remove(&(expires, key.clone()));
         }
-        if is_full(self) {
-            Err(Error::unavailable("The server's store is full. Try again later."))
-        } else {
-            Ok(())
-        }
+        Some((key, record))
     }
 }
 
 #[async_trait]
 impl Records for MemoryStore {
-    async fn insert(&self, table: Table, key: &str, value: Bytes, lifetime: Duration) -> Result {
-        let mut shelf = self.shelf(table);
-        shelf.make_room(table, &self.0.capacity, 1, value.len())?;
-        shelf.bytes += value.len();
-        let replaced =
-            shelf.records.insert(key.into(), Record { value, expires: Instant::now() + lifetime });
-        shelf.bytes -= replaced.map_or(0, |record| record.value.len());
-        Ok(())
-    }
-
-    async fn get(&self, table: Table, key: &str, renew: Option<Duration>) -> Result<Option<Bytes>> {
-        let mut shelf = self.shelf(table);
-        let Some(record) = shelf.live(key) else { return Ok(None) };
-        let value = record.value.clone();
-        if let Some(lifetime) = renew {
-            record.expires = Instant::now() + lifetime;
-            shelf.records.to_back(key);
-        }
-        Ok(Some(value))
-    }
-
-    async fn swap(&self, table: Table, key: &str, old: &[u8], new: Bytes) -> Result<bool> {
-        let mut shelf = self.shelf(table);
-        let size = new.len();
-        shelf.make_room(table, &self.0.capacity, 0, size.saturating_sub(old.len()))?;
-        let Some(record) = shelf.live(key).filter(|record| record.value == old) else {
+    async fn create(
+        &self,
+        table: Table,
+        key: &str,
+        value: Bytes,
+        lifetime: Option<Duration>,
+    ) -> Result<bool> {
+        let mut table = self.table(table);
+        if table.records.contains_key(key) {
             return Ok(false);
-        };
-        record.value = new;
-        shelf.bytes = shelf.bytes + size - old.len();
+        }
+        self.check_room(&table, 1, value.len())?;
+        let expires = lifetime.map(|lifetime| Instant::now() + lifetime);
+        table.insert(key.into(), Record { value, expires });
         Ok(true)
     }
 
-    async fn remove(&self, table: Table, key: &str) -> Result {
-        let mut shelf = self.shelf(table);
-        shelf.bytes -= shelf.records.remove(key).map_or(0, |record| record.value.len());
-        Ok(())
+    async fn get(&self, table: Table, key: &str, renew: Option<Duration>) -> Result<Option<Bytes>> {
+        let mut table = self.table(table);
+        if let Some(lifetime) = renew
+            && let Some((key, record)) = table.remove(key)
+        {
+            table.insert(key, Record { expires: Some(Instant::now() + lifetime), ..record });
+        }
+        Ok(table.records.get(key).map(|record| record.value.clone()))
+    }
+
+    async fn swap(&self, table: Table, key: &str, old: &[u8], new: Bytes) -> Result<bool> {
+        let mut table = self.table(table);
+        if table.records.get(key).is_none_or(|record| record.value != old) {
+            return Ok(false);
+        }
+        self.check_room(&table, 0, new.len().saturating_sub(old.len()))?;
+        if let Some((key, record)) = table.remove(key) {
+            table.insert(key, Record { value: new, ..record });
+        }
+        Ok(true)
+    }
+
+    async fn take(&self, table: Table, key: &str) -> Result<Option<Bytes>> {
+        Ok(self.table(table).remove(key).map(|(_, record)| record.value))
     }
 
     async fn add(&self, counter: &str, amount: u64, lifetime: Duration) -> Result<u64> {
@@ -197,7 +172,9 @@ impl Logs for MemoryStore {
 #[async_trait]
 impl Bus for MemoryStore {
     async fn publish(&self, message: Bytes) -> Result {
-        self.0.receivers.read().iter().for_each(|receiver| receiver(&message));
+        for receiver in &*self.0.receivers.read() {
+            receiver(&message);
+        }
         Ok(())
     }
 

@@ -1,7 +1,6 @@
 //! Replay logs in memory, bounded for each session and in total.
 
-use super::memory::Capacity;
-use super::{LogKey, Replay};
+use super::backend::{LogKey, Replay};
 use bytes::Bytes;
 use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
@@ -15,6 +14,31 @@ use tokio::time::Instant;
 const LOG_OVERHEAD: usize = 256;
 const EVENT_OVERHEAD: usize = 64;
 const EVENTS_PER_READ: usize = 256;
+
+/// How much a [`MemoryStore`](super::MemoryStore) holds.
+#[derive(Clone, Debug)]
+pub struct Capacity {
+    /// The records of each table: 100,000.
+    pub records: usize,
+    /// The bytes of each table, and of all replay logs: half the default of
+    /// [`Limits::memory`](crate::Limits::memory), so 256 MiB at most.
+    pub bytes: usize,
+    /// The streams of one session that can be resumed: 128.
+    pub streams_per_session: usize,
+    /// The replay bytes of one session, besides its newest event: 4 MiB.
+    pub replay_bytes_per_session: usize,
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        Self {
+            records: 100_000,
+            bytes: crate::limits::default_memory() / 2,
+            streams_per_session: 128,
+            replay_bytes_per_session: 4 << 20,
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct MemoryLogs(Mutex<State>);
@@ -76,7 +100,8 @@ impl MemoryLogs {
             let Some(log) = session.find(key.stream) else { return };
             // Copied, because an event may sit in a buffer several times its size.
             log.events.extend(events.iter().map(|event| Bytes::copy_from_slice(event)));
-            (log.ended, log.expires) = (ends, Instant::now() + lifetime);
+            log.ended = ends;
+            log.expires = Instant::now() + lifetime;
             session.bytes += events.iter().map(weight).sum::<usize>();
             if let Some(newest) = events.last() {
                 session.shrink_to(capacity.replay_bytes_per_session + weight(newest), key.stream);
@@ -102,6 +127,7 @@ impl MemoryLogs {
 }
 
 impl State {
+    /// Applies a change to a session, and then drops the sessions that have expired or do not fit.
     fn change(&mut self, name: &str, capacity: &Capacity, change: impl FnOnce(&mut Session)) {
         let Some(session) = self.sessions.to_back(name) else { return };
         self.bytes -= session.bytes;

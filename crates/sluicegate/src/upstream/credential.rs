@@ -1,7 +1,8 @@
 //! Where an upstream's credential comes from, and where in a request it goes.
 
-use crate::call::{Context, header_name};
+use crate::caller::header_name;
 use crate::error::{Error, Result};
+use crate::handler::Context;
 use crate::secret::Secret;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -55,7 +56,7 @@ impl Place {
         request: Request,
         headers: &mut HeaderMap,
     ) -> Result<Request> {
-        let unfit = || Error::new("The credential holds a character that cannot be sent there.");
+        let invalid = || Error::new("The credential holds a character that cannot be sent there.");
         let (name, text) = match self {
             Self::Query(name) => return Ok(request.query_credential(name, value)),
             Self::Bearer => (header::AUTHORIZATION, format!("Bearer {value}")),
@@ -63,7 +64,7 @@ impl Place {
                 (header::AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(value)))
             }
             Self::Header(name) => (header_name(name)?, value.to_owned()),
-            Self::Cookie(_) if value.contains([';', ' ']) => return Err(unfit()),
+            Self::Cookie(_) if value.contains([';', ' ']) => return Err(invalid()),
             Self::Cookie(name) => {
                 let others = headers.get(header::COOKIE).and_then(|others| others.to_str().ok());
                 (
@@ -75,7 +76,7 @@ impl Place {
                 )
             }
         };
-        let mut value = HeaderValue::try_from(text).map_err(|_| unfit())?;
+        let mut value = HeaderValue::try_from(text).map_err(|_| invalid())?;
         value.set_sensitive(true);
         headers.insert(name, value);
         Ok(request)
@@ -84,19 +85,34 @@ impl Place {
 
 /// A credential that the server holds or obtains, as opposed to one that it forwards.
 #[derive(Clone)]
-pub struct Credential(pub(super) Arc<dyn Supplier>);
+pub struct Credential(pub(super) Arc<dyn CredentialSource>);
 
 #[async_trait]
-pub(super) trait Supplier: Send + Sync {
+pub(super) trait CredentialSource: Send + Sync {
     async fn get(&self, context: &Context, upstream: &str) -> Result<Secret>;
 
     /// Forgets a value that was refused, so that `get` may find a newer one.
     fn discard(&self, _context: &Context) {}
 
-    /// Whether it stands for the caller, so that signing in again could cure a refusal.
-    fn is_the_callers(&self) -> bool {
-        false
+    fn holder(&self) -> Holder {
+        Holder::Server
     }
+}
+
+/// Whose credential a request carried, which decides what its refusal means.
+#[derive(PartialEq)]
+pub(super) enum Holder {
+    /// The caller's, from this header.
+    Forwarded(String),
+    /// The caller's would have come from this header, and they sent none.
+    NotSent(String),
+    /// One that the caller's sign-in gave, so that signing in again could cure a refusal.
+    #[cfg_attr(not(feature = "oauth"), expect(dead_code, reason = "only exchange gives one"))]
+    SignedIn,
+    /// One that the server keeps for the caller.
+    Stored,
+    Server,
+    Nobody,
 }
 
 impl Credential {
@@ -114,6 +130,45 @@ impl Credential {
     }
 }
 
+impl Credential {
+    /// A credential for each caller, which `find` looks up for every request.
+    ///
+    /// ```
+    /// # use sluicegate::{FromContext, prelude::*, upstream::{Credential, Place}};
+    /// # struct Vault;
+    /// # impl Vault { async fn key_of(&self, _: &str) -> Result<Secret> { Ok("key".into()) } }
+    /// let key = Credential::per_caller(async |context: Context| {
+    ///     let caller = Identity::from_context(&context)?;
+    ///     State::<Vault>::from_context(&context)?.key_of(caller.subject()).await
+    /// });
+    /// let crm = Origin::new("the CRM", "https://crm.example.com")?.credential(Place::Bearer, key);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn per_caller<F>(find: impl Fn(Context) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Secret>> + Send,
+    {
+        Self(Arc::new(PerCaller(find)))
+    }
+}
+
+struct PerCaller<Find>(Find);
+
+#[async_trait]
+impl<Find, F> CredentialSource for PerCaller<Find>
+where
+    Find: Fn(Context) -> F + Send + Sync,
+    F: Future<Output = Result<Secret>> + Send,
+{
+    async fn get(&self, context: &Context, _: &str) -> Result<Secret> {
+        self.0(context.clone()).await
+    }
+
+    fn holder(&self) -> Holder {
+        Holder::Stored
+    }
+}
+
 impl From<Secret> for Credential {
     fn from(secret: Secret) -> Self {
         Self(Arc::new(secret))
@@ -121,7 +176,7 @@ impl From<Secret> for Credential {
 }
 
 #[async_trait]
-impl Supplier for Secret {
+impl CredentialSource for Secret {
     async fn get(&self, _: &Context, _: &str) -> Result<Secret> {
         Ok(self.clone())
     }
@@ -133,7 +188,7 @@ struct File {
 }
 
 #[async_trait]
-impl Supplier for File {
+impl CredentialSource for File {
     async fn get(&self, _: &Context, _: &str) -> Result<Secret> {
         Ok(self.value.lock().clone())
     }

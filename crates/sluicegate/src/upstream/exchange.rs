@@ -1,15 +1,12 @@
 //! Swaps the caller's token for one that is meant for the upstream (RFC 8693).
 
-use super::credential::{Credential, Supplier};
-use crate::auth::{Issuer, PresentedToken};
-use crate::call::Context;
+use super::credential::{Credential, CredentialSource, Holder};
+use crate::auth::{Issuer, PresentedToken, TokenCache};
 use crate::error::{Error, Result};
-use crate::rejection::Rejection;
+use crate::handler::Context;
+use crate::rejection::{RefusedCredential, Rejection};
 use crate::secret::Secret;
 use async_trait::async_trait;
-use hashlink::LruCache;
-use parking_lot::Mutex;
-use sha2::{Digest, Sha256};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -19,14 +16,11 @@ const CALLERS_KEPT: usize = 10_000;
 /// For an issuer that does not say when a token expires.
 const ASSUMED_LIFETIME: u64 = 60;
 
-/// Locked during an exchange, so that a caller's parallel calls share one.
-type Slot = Arc<tokio::sync::Mutex<Option<(Secret, Instant)>>>;
-
 struct Exchange {
     issuer: Issuer,
     audience: String,
-    /// By the digest of the caller's token, so that a narrower token never gets a wider one's grant.
-    slots: Mutex<LruCache<[u8; 32], Slot>>,
+    /// By the caller's token, so that a narrower token never gets a wider one's grant.
+    tokens: TokenCache<Secret>,
 }
 
 impl Credential {
@@ -41,13 +35,13 @@ impl Credential {
         Ok(Self(Arc::new(Exchange {
             issuer,
             audience: audience.to_owned(),
-            slots: Mutex::new(LruCache::new(CALLERS_KEPT)),
+            tokens: TokenCache::new(CALLERS_KEPT),
         })))
     }
 }
 
 fn presented(context: &Context) -> Option<&str> {
-    context.0.caller.parts.extensions.get::<PresentedToken>()?.bearer()
+    context.http_request()?.extensions.get::<PresentedToken>()?.bearer()
 }
 
 impl Exchange {
@@ -81,7 +75,7 @@ impl Exchange {
                 let message = format!(
                     "The issuer would not exchange your token for one for {upstream}. Sign in again."
                 );
-                Err(Rejection::unauthorized(upstream).saying(message).into())
+                Err(sign_in_again(upstream, message))
             }
             (_, Some(code)) if status.is_client_error() && status != 429 => {
                 let message = format!(
@@ -95,35 +89,31 @@ impl Exchange {
 }
 
 #[async_trait]
-impl Supplier for Exchange {
+impl CredentialSource for Exchange {
     async fn get(&self, context: &Context, upstream: &str) -> Result<Secret> {
-        let unsigned = || {
-            Rejection::unauthorized(upstream)
-                .saying(format!("{upstream} needs a signed-in caller. Sign in over HTTP."))
-        };
-        let token = presented(context).ok_or_else(unsigned)?;
-        let slot = {
-            let (mut slots, key) = (self.slots.lock(), Sha256::digest(token).into());
-            slots.get(&key).cloned().unwrap_or_else(|| {
-                let slot = Slot::default();
-                slots.insert(key, slot.clone());
-                slot
-            })
-        };
-        let mut slot = slot.lock().await;
-        if let Some((exchanged, _)) = slot.as_ref().filter(|(_, expires)| Instant::now() < *expires)
-        {
-            return Ok(exchanged.clone());
-        }
-        Ok(slot.insert(self.ask(token, upstream).await?).0.clone())
+        let token = presented(context).ok_or_else(|| {
+            sign_in_again(
+                upstream,
+                format!("{upstream} needs a signed-in caller. Sign in over HTTP."),
+            )
+        })?;
+        self.tokens.get_or_fetch(token, self.ask(token, upstream)).await
     }
 
     fn discard(&self, context: &Context) {
-        presented(context)
-            .map(|token| self.slots.lock().remove(&<[u8; 32]>::from(Sha256::digest(token))));
+        if let Some(token) = presented(context) {
+            self.tokens.remove(token);
+        }
     }
 
-    fn is_the_callers(&self) -> bool {
-        true
+    fn holder(&self) -> Holder {
+        Holder::SignedIn
     }
+}
+
+fn sign_in_again(upstream: &str, message: String) -> Error {
+    Rejection::unauthorized(upstream)
+        .with_message(message)
+        .with_credential(RefusedCredential::SignIn)
+        .into()
 }

@@ -5,21 +5,24 @@
 //! the handler sees it: a refusal of the caller's credential becomes a
 //! [`Rejection`](crate::Rejection), and other failures become tool errors.
 
-mod client;
 mod credential;
-mod effect;
+mod credentials;
 #[cfg(feature = "oauth")]
 mod exchange;
+mod extractor;
 mod origin;
+mod path;
+mod registry;
 mod reply;
 mod request;
-mod verdict;
+mod status;
 
-pub use client::Upstream;
-#[cfg(feature = "clap")]
-pub(crate) use client::Upstreams;
-pub(crate) use client::Wanted;
 pub use credential::{Credential, Place};
+pub use extractor::Upstream;
 pub use origin::Origin;
+pub use path::{EncodedSlashes, IntoPath, Segment, Subpath, encode};
+pub(crate) use registry::UpstreamSettings;
+#[cfg(feature = "clap")]
+pub(crate) use registry::Upstreams;
 pub use reply::Reply;
-pub use request::{Request, encode};
+pub use request::Request;

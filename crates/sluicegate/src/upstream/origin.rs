@@ -1,7 +1,7 @@
 //! The declaration of an upstream.
 
 use super::credential::{Credential, Place};
-use crate::call::{AllowList, header_name};
+use crate::caller::{ForwardedHeaders, header_name};
 use crate::error::{Error, Result};
 use http::{HeaderMap, StatusCode};
 use sluicegate_egress::{AddressClass, Url};
@@ -38,6 +38,8 @@ const UNFORWARDABLE: &[&str] = &[
 pub struct Origin {
     pub(super) name: String,
     pub(super) base: Url,
+    /// What follows `{tenant}` in the host, if it begins with that.
+    pub(super) tenant_domain: Option<String>,
     pub(super) forwards: Vec<(String, Place)>,
     pub(super) passes: Vec<String>,
     pub(super) credentials: Vec<(Place, Credential)>,
@@ -49,18 +51,31 @@ pub struct Origin {
 
 impl Origin {
     /// `name` is what errors call it. Paths are appended to `base_url`.
+    ///
+    /// Its host may begin with `{tenant}.`, which [`Upstream::tenant`](super::Upstream::tenant) fills
+    /// in. Such hosts are not trusted on a private network: the outbound guard judges each.
+    ///
+    /// # Errors
+    ///
+    /// If it is not an `http` or `https` URL, or has a password, a query or a fragment.
     pub fn new(name: impl Into<String>, base_url: &str) -> Result<Self> {
         let name = name.into();
         let is_plain = |url: &Url| {
             matches!(url.scheme(), "http" | "https")
                 && url.username().is_empty()
+                && !url.authority().contains('{')
                 && url.password().or(url.query()).or(url.fragment()).is_none()
         };
-        let base = Url::parse(base_url).ok().filter(is_plain).ok_or_else(|| {
+        let has_tenant = base_url.contains("://{tenant}.");
+        let base = Url::parse(&base_url.replacen("://{tenant}.", "://tenant.", 1)).ok().filter(is_plain).ok_or_else(|| {
             Error::new(format!("the URL of {name} must look like https://host/path, with no password, query or fragment"))
         })?;
         Ok(Self {
             name,
+            tenant_domain: base
+                .host_str()
+                .filter(|_| has_tenant)
+                .map(|host| host["tenant".len()..].to_owned()),
             base,
             forwards: Vec::new(),
             passes: Vec::new(),
@@ -140,8 +155,25 @@ impl Origin {
         credentials.cloned().chain(self.passes.iter().cloned().map(Place::Header))
     }
 
+    /// The base URL at one tenant's host.
+    pub(super) fn url_for(&self, tenant: &str) -> Result<Url> {
+        let domain = self
+            .tenant_domain
+            .as_ref()
+            .ok_or_else(|| Error::new(format!("The host of {} has no {{tenant}}.", self.name)))?;
+        let is_label = (1..=63).contains(&tenant.len())
+            && tenant.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+        let mut url = self.base.clone();
+        if !is_label || url.set_host(Some(&format!("{tenant}{domain}"))).is_err() {
+            return Err(Error::arguments(
+                "a tenant must be 1 to 63 ASCII letters, digits or hyphens",
+            ));
+        }
+        Ok(url)
+    }
+
     /// Checks the declaration, and allows the caller's headers that it reads.
-    pub(super) fn check(&self, allowed: &mut AllowList) -> Result {
+    pub(super) fn check(&self, allowed: &mut ForwardedHeaders) -> Result {
         if self.base.scheme() == "http"
             && !AddressClass::is_this_machine(&self.base)
             && !self.allows_plain_http

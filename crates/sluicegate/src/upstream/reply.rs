@@ -1,81 +1,87 @@
 //! An upstream's reply.
 
-use super::client::Link;
-use super::effect::Effect;
-use crate::call::Context;
+use super::origin::Origin;
+use super::registry::OriginClient;
 use crate::error::{Error, Result};
+use crate::handler::Context;
 use crate::secret::Secret;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, StatusCode};
 use serde::de::DeserializeOwned;
-use sluicegate_egress::Response;
+use sluicegate_egress::{Response, text};
+use sluicegate_wire::json::Tape;
 use std::fmt;
 use std::sync::Arc;
 
 const PEEK_BYTES: usize = 16 << 10;
+/// As deep as serde_json reads.
+const MAX_DEPTH: usize = 128;
+/// A handler holds a body, and then what it makes of it.
+const COPIES_OF_BODY: usize = 2;
 
-/// A reply from an upstream, whose body is read under the client's deadline and size cap.
+/// A reply from an upstream, whose body is read under the client's deadline and size cap, and
+/// counts against the server's memory budget.
 pub struct Reply {
     response: Response,
-    link: Arc<Link>,
+    client: Arc<OriginClient>,
+    context: Context,
     status: StatusCode,
     /// The start of the body, if it was read to judge the reply.
     peeked: Vec<u8>,
     secrets: Vec<Secret>,
-    effect: Effect,
 }
 
 impl Reply {
-    /// `writer` is the call, if the request was a write. It is told of any effect.
     pub(super) async fn receive(
-        response: Result<Response, sluicegate_egress::Error>,
-        link: Arc<Link>,
+        response: Response,
+        client: Arc<OriginClient>,
+        context: Context,
         secrets: Vec<Secret>,
-        writer: Option<&Context>,
     ) -> Result<Self> {
-        let record = |effect| match writer {
-            Some(context) if effect != Effect::None => {
-                context.record_effect();
-                effect
-            }
-            _ => Effect::None,
+        let mut reply = Self {
+            status: response.status(),
+            response,
+            client,
+            context,
+            peeked: Vec::new(),
+            secrets,
         };
-        let response = response
-            .map_err(|error| failure(&link, record(Effect::of_unanswered_write(&error)), error))?;
-        let (status, peeked, effect) = (response.status(), Vec::new(), Effect::None);
-        let mut reply = Self { status, response, link, peeked, secrets, effect };
-        if let Some(classify) = reply.link.origin.classifier.clone() {
+        if let Some(classify) = reply.client.origin.classifier.clone() {
             // This upstream's status proves nothing without its body.
-            let peeked = reply.fill_peeked().await;
-            peeked.map_err(|error| failure(&reply.link, record(Effect::Unknown), error))?;
-            reply.status = classify(status, reply.headers(), &reply.peeked).unwrap_or(status);
+            reply.fill_peeked().await?;
+            reply.status =
+                classify(reply.status, reply.headers(), &reply.peeked).unwrap_or(reply.status);
         }
-        reply.effect = record(Effect::of_answered_write(reply.status, reply.saw_other()));
         Ok(reply)
     }
 
-    /// The start of the body, or as much of it as could be read.
-    pub(super) async fn peek(&mut self) -> &[u8] {
+    /// The start of the body as text, or as much of it as could be read.
+    pub(super) async fn peek_text(&mut self) -> String {
         _ = self.fill_peeked().await;
-        &self.peeked
+        text::decode(&self.peeked, self.header("content-type")).text.into_owned()
     }
 
-    async fn fill_peeked(&mut self) -> Result<(), sluicegate_egress::Error> {
+    async fn fill_peeked(&mut self) -> Result {
         while self.peeked.len() < PEEK_BYTES
-            && let Some(chunk) = self.response.chunk().await?
+            && let Some(chunk) = self.next_chunk().await?
         {
             self.peeked.extend_from_slice(&chunk);
         }
         Ok(())
     }
 
-    pub(super) fn is_success(&self) -> bool {
-        self.status.is_success()
-            || (self.status == StatusCode::SEE_OTHER && self.effect == Effect::Done)
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>> {
+        let chunk = self
+            .response
+            .chunk()
+            .await
+            .map_err(|error| transport_failure(&self.client.origin, error))?;
+        self.context.reserve_memory(chunk.as_ref().map_or(0, Bytes::len) * COPIES_OF_BODY).await?;
+        Ok(chunk)
     }
 
-    pub(super) fn effect(&self) -> Effect {
-        self.effect
+    pub(super) fn is_success(&self) -> bool {
+        self.status.is_success() || (self.status == StatusCode::SEE_OTHER && self.saw_other())
     }
 
     pub(super) fn left_origin(&self) -> bool {
@@ -86,19 +92,10 @@ impl Reply {
         self.response.saw_other()
     }
 
-    /// Text from this reply, without any of the request's credentials that it echoes.
-    pub fn conceal(&self, mut text: String) -> String {
-        // A very short value would match by chance, and replacing it would corrupt the text.
-        for token in self.secrets.iter().map(Secret::expose).filter(|token| token.len() >= 8) {
-            let in_query: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
-            let in_json = token.contains('/').then(|| token.replace('/', "\\/"));
-            for spelling in [token, &in_query].into_iter().chain(in_json.as_deref()) {
-                if text.contains(spelling) {
-                    text = text.replace(spelling, "[credential]");
-                }
-            }
-        }
-        text
+    /// Text from this reply, without any of the request's credentials that it echoes. Conceal text
+    /// before you cut it, or part of a credential could remain.
+    pub fn conceal(&self, text: String) -> String {
+        conceal(text, &self.secrets)
     }
 
     /// The status.
@@ -121,51 +118,67 @@ impl Reply {
         if !self.peeked.is_empty() {
             return Ok(Some(std::mem::take(&mut self.peeked).into()));
         }
-        self.response.chunk().await.map_err(|error| failure(&self.link, self.effect, error))
+        self.next_chunk().await
     }
 
     /// The whole body.
-    pub async fn bytes(self) -> Result<Bytes> {
-        let rest =
-            self.response.bytes().await.map_err(|error| failure(&self.link, self.effect, error))?;
-        Ok(if self.peeked.is_empty() { rest } else { [&self.peeked, &rest[..]].concat().into() })
+    pub async fn bytes(mut self) -> Result<Bytes> {
+        self.read_all().await
     }
 
-    /// The whole body, as UTF-8 with anything invalid replaced.
-    pub async fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes().await?).into_owned())
+    async fn read_all(&mut self) -> Result<Bytes> {
+        let Some(first) = self.chunk().await? else { return Ok(Bytes::new()) };
+        let Some(second) = self.chunk().await? else { return Ok(first) };
+        let mut all = BytesMut::from(first);
+        all.extend_from_slice(&second);
+        while let Some(chunk) = self.chunk().await? {
+            all.extend_from_slice(&chunk);
+        }
+        Ok(all.freeze())
+    }
+
+    /// The whole body as text, in the encoding that it declares or shows.
+    pub async fn text(mut self) -> Result<String> {
+        let bytes = self.read_all().await?;
+        Ok(text::decode(&bytes, self.header("content-type")).text.into_owned())
     }
 
     /// The whole body, decoded from JSON.
-    pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
-        let (link, warning) = (self.link.clone(), self.effect.warning());
-        serde_json::from_slice(&self.bytes().await?).map_err(|error| {
-            // serde quotes the value that it could not use, and the body may hold secrets.
-            let message = error.to_string();
-            let hint = message
-                .find("missing field")
-                .or(message.rfind(", expected"))
-                .or(message.rfind("at line"))
-                .map_or("", |at| &message[at..]);
-            Error::new(format!(
-                "{} sent a reply that this server could not read.{warning}",
-                link.origin.name
-            ))
-            .because(format!(
-                "{:?} error: {}",
-                error.classify(),
-                hint.trim_start_matches(", ")
-            ))
-        })
+    ///
+    /// # Errors
+    ///
+    /// If it does not fit `T`, or has a number that `T` would round. `Box<RawValue>` keeps any number.
+    pub async fn json<T: DeserializeOwned>(mut self) -> Result<T> {
+        let bytes = self.read_all().await?;
+        let unreadable = |why: String| {
+            let name = &self.client.origin.name;
+            Error::new(format!("{name} sent a reply that this server could not read.")).because(why)
+        };
+        let mut tape = Tape::new();
+        let body = tape
+            .read(&bytes, MAX_DEPTH)
+            .map_err(|error| unreadable(format!("it is not JSON near byte {}", error.index())))?;
+        self.context.reserve_memory(body.decoded_size()).await?;
+        body.decode().map_err(|why| unreadable(self.conceal(why.to_string())))
     }
 }
 
-fn failure(link: &Link, effect: Effect, error: sluicegate_egress::Error) -> Error {
-    if error.refusal().is_some() {
-        return error.into();
+pub(super) fn conceal(mut text: String, secrets: &[Secret]) -> String {
+    // A very short value would match by chance, and replacing it would corrupt the text.
+    for token in secrets.iter().map(Secret::expose).filter(|token| token.len() >= 8) {
+        let in_query: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
+        let in_json = token.contains('/').then(|| token.replace('/', "\\/"));
+        for spelling in [token, &in_query].into_iter().chain(in_json.as_deref()) {
+            if text.contains(spelling) {
+                text = text.replace(spelling, "[credential]");
+            }
+        }
     }
-    let (name, warning) = (&link.origin.name, effect.warning());
-    Error::new(format!("The request to {name} failed: {error}.{warning}")).because(error)
+    text
+}
+
+pub(super) fn transport_failure(origin: &Origin, error: sluicegate_egress::Error) -> Error {
+    Error::new(format!("The request to {} failed: {error}.", origin.name)).because(error)
 }
 
 impl fmt::Debug for Reply {

@@ -1,92 +1,77 @@
 //! Builds a request to an upstream, and sends it with the right credentials.
 
-use super::client::Link;
-use super::credential::Place;
-use super::reply::Reply;
-use super::verdict::{self, Whose};
-use crate::call::{Context, header_name};
+use super::credentials::Credentials;
+use super::path::{check_encoded, encode};
+use super::registry::OriginClient;
+use super::reply::{Reply, transport_failure};
+use super::status::refusal;
+use crate::call::Effect;
+use crate::caller::header_name;
 use crate::error::{Error, Result};
-use crate::secret::Secret;
+use crate::handler::Context;
+use crate::schema::MAX_DEPTH;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Serialize;
-use serde_json::Value;
 use sluicegate_egress::Url;
+use sluicegate_wire::json::{self, Node, Tape, View};
 use std::fmt::Write;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
+use std::time::Duration;
 
-/// Everything but RFC 3986's unreserved characters, and two more that delimit nothing here.
-const ENCODED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b':').remove(b'@');
-
-const BAD_SEGMENT: &str = "a value in the path is empty, or is `.` or `..`";
-
-/// Percent-encodes text so that it is one path segment, or one name or value of a query.
-pub fn encode(text: &str) -> impl std::fmt::Display {
-    utf8_percent_encode(text, ENCODED)
+/// Where a request goes, and for which call.
+#[derive(Clone)]
+pub(super) struct Destination {
+    pub(super) client: Arc<OriginClient>,
+    pub(super) context: Context,
+    /// The base URL, for an origin whose host depends on the tenant.
+    pub(super) tenant_url: Option<Arc<Url>>,
 }
 
-fn check_path(path: &str) -> Result {
-    let Some(path) = path.strip_prefix('/').filter(|path| !path.is_empty()) else {
-        return match path {
-            "" | "/" => Ok(()),
-            _ => Err(Error::arguments("a path must begin with a slash")),
-        };
-    };
-    // The URL parser drops these, which could join two dots.
-    if path.contains(['\t', '\n', '\r']) {
-        return Err(Error::arguments("a path must be percent-encoded"));
-    }
-    for segment in path.strip_suffix('/').unwrap_or(path).split('/') {
-        // Some servers decode `%2F` before they resolve dots, so dots behind one count too.
-        let segment = percent_decode_str(segment).decode_utf8_lossy();
-        let mut parts = segment.split(['/', '\\']);
-        if parts.clone().all(str::is_empty) || parts.any(|part| matches!(part, "." | "..")) {
-            return Err(Error::arguments(BAD_SEGMENT));
+impl Destination {
+    pub(super) fn base_url(&self) -> Result<&Url> {
+        let origin = &self.client.origin;
+        match &self.tenant_url {
+            Some(url) => Ok(url),
+            None if origin.tenant_domain.is_none() => Ok(&origin.base),
+            None => Err(Error::new("The server is set up wrongly; tell its operator.").because(
+                format!("the host of {} holds {{tenant}}, so call Upstream::tenant", origin.name),
+            )),
         }
     }
-    Ok(())
 }
 
 /// A request to an upstream. A mistake in any step is reported by [`send`](Self::send).
 #[must_use = "a request does nothing until it is sent"]
 pub struct Request {
-    link: Arc<Link>,
-    context: Context,
+    destination: Destination,
     method: Method,
     path: String,
     query: String,
     headers: HeaderMap,
     body: Bytes,
+    is_write: bool,
+    timeout: Option<Duration>,
     tolerated: Vec<u16>,
     mistake: Option<Error>,
 }
 
 impl Request {
-    pub(super) fn new(link: Arc<Link>, context: Context, method: Method, target: &str) -> Self {
+    pub(super) fn new(destination: Destination, method: Method, target: &str) -> Self {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let mistake = check_path(path).err();
-        let path = format!("{}{path}", link.origin.base.path().trim_end_matches('/'));
-        let (headers, body, tolerated) = Default::default();
         Self {
-            link,
-            context,
-            method,
-            path,
+            path: format!("{}{path}", destination.client.origin.base.path().trim_end_matches('/')),
             query: query.to_owned(),
-            headers,
-            body,
-            tolerated,
-            mistake,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+            is_write: !method.is_safe(),
+            timeout: None,
+            tolerated: Vec::new(),
+            mistake: check_encoded(path).err(),
+            destination,
+            method,
         }
-    }
-
-    /// An empty last segment would pass for a trailing slash, and reach the collection above it.
-    pub(super) fn refusing_empty_end(self) -> Self {
-        self.step(|request| {
-            if request.path.ends_with('/') { Err(Error::arguments(BAD_SEGMENT)) } else { Ok(()) }
-        })
     }
 
     /// Ends the path with a slash.
@@ -97,7 +82,7 @@ impl Request {
 
     /// Adds a query parameter. `None` adds nothing, and a list repeats the name.
     pub fn query(self, name: &str, value: impl Serialize) -> Self {
-        self.step(|request| append_pairs(&mut request.query, name, serde_json::to_value(value)?))
+        self.step(|request| append_pairs(&mut request.query, name, &value))
     }
 
     /// Sets a header. The origin's credentials win over one of the same name.
@@ -113,9 +98,10 @@ impl Request {
 
     /// Sends a JSON body.
     pub fn json(self, value: &impl Serialize) -> Self {
-        let request = self.header("content-type", "application/json");
-        request
-            .step(|request| Ok(serde_json::to_vec(value).map(|body| request.body = body.into())?))
+        self.header("content-type", "application/json").step(|request| {
+            request.body = String::from(Box::<str>::from(json::to_raw(value)?)).into();
+            Ok(())
+        })
     }
 
     /// Sends a form, encoded as [`query`](Self::query) encodes.
@@ -123,7 +109,7 @@ impl Request {
         self.header("content-type", "application/x-www-form-urlencoded").step(|request| {
             let mut body = String::new();
             for (name, value) in fields {
-                append_pairs(&mut body, name.as_ref(), serde_json::to_value(value)?)?;
+                append_pairs(&mut body, name.as_ref(), &value)?;
             }
             request.body = body.into();
             Ok(())
@@ -141,131 +127,161 @@ impl Request {
         self
     }
 
-    fn step(mut self, step: impl FnOnce(&mut Self) -> Result) -> Self {
+    /// Replaces the time that the request and its reply may take.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Declares that it changes nothing, whatever its method, as for a search by POST.
+    pub fn read_only(self) -> Self {
+        Self { is_write: false, ..self }
+    }
+
+    /// Declares that it changes something, whatever its method.
+    pub fn writes(self) -> Self {
+        Self { is_write: true, ..self }
+    }
+
+    pub(super) fn step(mut self, step: impl FnOnce(&mut Self) -> Result) -> Self {
         if self.mistake.is_none() {
             self.mistake = step(&mut self).err();
         }
         self
     }
 
-    /// Sends it. Any status but a success is an error: a [`Rejection`](crate::Rejection) if the
-    /// caller's credential was refused, and otherwise a tool error. A write's 303 counts as a
-    /// success, and is the reply if the page that it names cannot be had.
+    /// Sends it. A write's 303 counts as a success, and is the reply if the page that it names
+    /// cannot be had.
+    ///
+    /// # Errors
+    ///
+    /// Any status but a success is an error: a [`Rejection`](crate::Rejection) if the caller's
+    /// credential was refused, and otherwise a tool error.
+    ///
+    /// A write is not sent while a question is open. Nor is it sent again in the same call after it may
+    /// have been applied, unless it is a PUT or a DELETE, or has an `Idempotency-Key` header.
     pub async fn send(mut self) -> Result<Reply> {
         self.mistake.take().map_or(Ok(()), Err)?;
-        let origin = &self.link.origin;
-        let forwarded = self.forwarded()?;
-        let held = self.held().await?;
-        let mut reply = self.attempt(&forwarded, &held).await?;
-        if reply.status() == StatusCode::UNAUTHORIZED
+        let Destination { client, context, .. } = &self.destination;
+        let mut credentials = Credentials::gather(&client.origin, context).await?;
+        let mut reply = self.attempt(&credentials).await?;
+        let is_refused = reply.status() == StatusCode::UNAUTHORIZED
             && !reply.saw_other()
-            && !reply.left_origin()
-            && !held.is_empty()
-        {
-            origin
-                .credentials
-                .iter()
-                .for_each(|(_, credential)| credential.0.discard(&self.context));
-            let fresh = self.held().await?;
-            if fresh.iter().map(Secret::expose).ne(held.iter().map(Secret::expose)) {
-                reply = self.attempt(&forwarded, &fresh).await?;
-            }
+            && !reply.left_origin();
+        if is_refused && credentials.renew().await? {
+            reply = self.attempt(&credentials).await?;
         }
         if reply.is_success() || self.tolerated.contains(&reply.status().as_u16()) {
             return Ok(reply);
         }
-        let whose = if reply.left_origin() {
-            Whose::Nobody
-        } else if !forwarded.is_empty()
-            || origin.credentials.iter().any(|(_, held)| held.0.is_the_callers())
-        {
-            Whose::Caller
-        } else if !origin.forwards.is_empty() {
-            Whose::AnonymousCaller
-        } else if held.is_empty() {
-            Whose::Nobody
-        } else {
-            Whose::Server
-        };
-        Err(verdict::of(reply, origin, whose).await)
+        Err(refusal(reply, &client.origin, credentials.holder()).await)
     }
 
-    fn forwarded(&self) -> Result<Vec<(&Place, &str)>> {
-        let (origin, caller) = (&self.link.origin, &self.context.0.caller);
-        let mut found = Vec::new();
-        for (name, place) in &origin.forwards {
-            let value = caller
-                .parts
-                .headers
-                .get(name)
-                .and_then(|value| std::str::from_utf8(value.as_bytes()).ok());
-            let Some(value) = value.filter(|value| !value.is_empty()) else { continue };
-            let moves =
-                !matches!(place, Place::Header(target) if target.eq_ignore_ascii_case(name));
-            let token = value
-                .split_once(' ')
-                .filter(|(scheme, _)| moves && scheme.eq_ignore_ascii_case("bearer"));
-            found.push((place, token.map_or(value, |(_, token)| token.trim_start())));
-        }
-        match origin.forwards.first() {
-            Some((name, _)) if found.is_empty() && !origin.allows_anonymous => {
-                Err(caller.lacks(name, &origin.name))
-            }
-            _ => Ok(found),
-        }
-    }
-
-    async fn held(&self) -> Result<Vec<Secret>> {
-        let mut values = Vec::new();
-        for (_, credential) in &self.link.origin.credentials {
-            values.push(credential.0.get(&self.context, &self.link.origin.name).await?);
-        }
-        Ok(values)
-    }
-
-    async fn attempt(&self, forwarded: &[(&Place, &str)], held: &[Secret]) -> Result<Reply> {
-        let origin = &self.link.origin;
-        let (mut url, mut headers): (Url, _) = (origin.base.clone(), self.headers.clone());
+    async fn attempt(&self, credentials: &Credentials<'_>) -> Result<Reply> {
+        let Destination { client, context, .. } = &self.destination;
+        let mut url = self.destination.base_url()?.clone();
         url.set_path(&self.path);
         url.set_query(Some(&*self.query).filter(|query| !query.is_empty()));
+        let write = match self.is_write {
+            true => Some(context.begin_write(self.fingerprint(&url)).await?),
+            false => None,
+        };
+        let mut headers = self.headers.clone();
         headers
             .entry(header::ACCEPT)
             .or_insert(HeaderValue::from_static("application/json, */*;q=0.8"));
-        headers.extend(
-            self.context
-                .0
-                .upstream_headers
-                .iter()
-                .map(|(name, value)| (name.clone(), value.clone())),
-        );
-        for name in &origin.passes {
-            let name = header_name(name)?;
-            headers.extend(self.context.0.caller.header(&name).map(|value| (name, value.clone())));
+        let mut request = client.client.request(self.method.clone(), url).body(self.body.clone());
+        if let Some(timeout) = self.timeout {
+            request = request.timeout(timeout);
         }
-        let held =
-            origin.credentials.iter().zip(held).map(|((place, _), value)| (place, value.expose()));
-        let mut request = self.link.client.request(self.method.clone(), url);
-        let mut secrets = Vec::new();
-        for (place, value) in forwarded.iter().copied().chain(held) {
-            place.note_secrets(value, &mut secrets);
-            request = place.put(value, request, &mut headers)?;
+        if self.is_write {
+            request = request.writes();
         }
-        let response = request.headers(headers).body(self.body.clone()).send().await;
-        let is_write = !self.method.is_safe();
-        Reply::receive(response, self.link.clone(), secrets, is_write.then_some(&self.context))
-            .await
+        let request = match credentials.apply(request, headers) {
+            Ok(request) => request,
+            Err(error) => return Err(settled(write, Effect::None, error)),
+        };
+
+        let record = |status| {
+            if let Some(record) = &context.0.record {
+                record.set_upstream(&self.method, status);
+            }
+        };
+        record(None);
+        let response = match request.send().await {
+            Ok(response) => response,
+            Err(error) => {
+                return Err(settled(
+                    write,
+                    effect_of_failure(&error),
+                    transport_failure(&client.origin, error),
+                ));
+            }
+        };
+        record(Some(response.status()));
+        // If its start cannot be read, the write is dropped unsettled, and so counts as unknown.
+        let reply =
+            Reply::receive(response, client.clone(), context.clone(), credentials.secrets())
+                .await?;
+        Ok(settled(write, effect_of_status(reply.status(), reply.saw_other()), reply))
+    }
+
+    /// Tells this write from others, unless it is safe to send twice.
+    fn fingerprint(&self, url: &Url) -> Option<u64> {
+        let is_repeatable = matches!(self.method, Method::PUT | Method::DELETE)
+            || self.headers.contains_key("idempotency-key");
+        let mut hasher = DefaultHasher::new();
+        (!is_repeatable).then(|| {
+            (&self.method, url.as_str(), &self.body).hash(&mut hasher);
+            hasher.finish()
+        })
     }
 }
 
-fn append_pairs(encoded: &mut String, name: &str, value: Value) -> Result {
-    let text = match value {
-        Value::Null => return Ok(()),
-        Value::Array(items) => {
-            return items.into_iter().try_for_each(|item| append_pairs(encoded, name, item));
+fn settled<T>(write: Option<crate::call::PendingWrite<'_>>, effect: Effect, result: T) -> T {
+    if let Some(write) = write {
+        write.settle(effect);
+    }
+    result
+}
+
+/// What a write did, if no reply came. Only a failure before it could leave shows that it did nothing.
+pub(super) fn effect_of_failure(error: &sluicegate_egress::Error) -> Effect {
+    use sluicegate_egress::Error::{Connect, Redirect, Refused, Request, Setting, Stopped};
+    match error {
+        Connect { .. } | Redirect(_) | Refused(_) | Request(_) | Setting(_) | Stopped(_) => {
+            Effect::None
         }
-        Value::String(text) => text,
-        other => other.to_string(),
-    };
-    let separator = if encoded.is_empty() { "" } else { "&" };
-    Ok(write!(encoded, "{separator}{}={}", encode(name), encode(&text))?)
+        _ => Effect::Unknown,
+    }
+}
+
+fn effect_of_status(status: StatusCode, saw_other: bool) -> Effect {
+    match status.as_u16() {
+        _ if saw_other || status.is_success() => Effect::Applied,
+        // These two say that the request was not taken up.
+        501 | 503 => Effect::None,
+        // The upstream failed midway, or a gateway lost its answer.
+        500.. => Effect::Unknown,
+        // Web frameworks answer a form that they took with this, and one that they refused too.
+        302 => Effect::Unknown,
+        _ => Effect::None,
+    }
+}
+
+/// It goes through JSON text, where every number has the digits that its type gives it.
+fn append_pairs(encoded: &mut String, name: &str, value: &impl Serialize) -> Result {
+    fn append(encoded: &mut String, name: &str, value: Node<'_>) -> Result {
+        let text = match value.view() {
+            View::Null => return Ok(()),
+            View::Array(mut items) => {
+                return items.try_for_each(|item| append(encoded, name, item));
+            }
+            View::String(text) => text.into(),
+            _ => value.json(),
+        };
+        let separator = if encoded.is_empty() { "" } else { "&" };
+        Ok(write!(encoded, "{separator}{}={}", encode(name), encode(&text))?)
+    }
+    let (json, mut tape) = (json::to_raw(value)?, Tape::new());
+    append(encoded, name, tape.read(json.get().as_bytes(), MAX_DEPTH)?)
 }

@@ -1,16 +1,14 @@
 //! Asks the issuer about opaque tokens (RFC 7662). Anyone can send one, so the asking is bounded.
 
-use super::issuer::{Issuer, TIMEOUT};
-use crate::auth::invalid_token;
+use super::cache::TokenCache;
+use super::issuer::Issuer;
+use crate::auth::verifier::invalid_token;
 use crate::error::{Error, Result};
-use hashlink::LruCache;
 use http::StatusCode;
-use parking_lot::Mutex;
 use serde_json::Value;
-use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::{OnceCell, Semaphore};
-use tokio::time::{Instant, timeout};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 const AT_ONCE: usize = 128;
 const ANSWERS_KEPT: usize = 1_000;
@@ -19,48 +17,27 @@ const ANSWER_LIFETIME: Duration = Duration::from_secs(30);
 
 pub(super) struct Introspection {
     permits: Semaphore,
-    /// By the token's digest. Checks of one token share a request, and a refusal is kept too.
-    answers: Mutex<LruCache<[u8; 32], Arc<Answer>>>,
-}
-
-struct Answer {
-    asked: Instant,
-    /// `None` for a token that is not active.
-    claims: OnceCell<Option<Value>>,
+    /// Each with the time until which it stands. `None` is kept for a token that is not active.
+    answers: TokenCache<(Option<Value>, Instant)>,
 }
 
 impl Default for Introspection {
     fn default() -> Self {
-        Self { permits: Semaphore::new(AT_ONCE), answers: Mutex::new(LruCache::new(ANSWERS_KEPT)) }
+        Self { permits: Semaphore::new(AT_ONCE), answers: TokenCache::new(ANSWERS_KEPT) }
     }
 }
 
 impl Introspection {
-    /// An active token's claims, and how much longer they stand.
-    pub(super) async fn claims(
-        &self,
-        issuer: &Issuer,
-        token: &str,
-        digest: [u8; 32],
-    ) -> Result<(Value, Duration)> {
-        let answer = self.answer(digest);
-        // When a request fails, the next in line makes its own, so the line needs a bound.
-        let claims =
-            timeout(TIMEOUT * 3, answer.claims.get_or_try_init(|| self.ask(issuer, token)));
-        let claims = claims.await.map_err(|late| issuer.outage(late))??.clone();
-        let claims =
-            claims.ok_or_else(|| invalid_token("its issuer says that it is not active"))?;
-        Ok((claims, ANSWER_LIFETIME.saturating_sub(answer.asked.elapsed())))
-    }
-
-    fn answer(&self, digest: [u8; 32]) -> Arc<Answer> {
-        let mut answers = self.answers.lock();
-        let known = answers.get(&digest).filter(|answer| answer.asked.elapsed() < ANSWER_LIFETIME);
-        known.cloned().unwrap_or_else(|| {
-            let answer = Arc::new(Answer { asked: Instant::now(), claims: OnceCell::new() });
-            answers.insert(digest, answer.clone());
-            answer
-        })
+    /// An active token's claims, and the time until which they stand.
+    pub(super) async fn claims(&self, issuer: &Issuer, token: &str) -> Result<(Value, Instant)> {
+        let (claims, expires) = self
+            .answers
+            .get_or_fetch(token, async {
+                let expires = Instant::now() + ANSWER_LIFETIME;
+                Ok(((self.ask(issuer, token).await?, expires), expires))
+            })
+            .await?;
+        Ok((claims.ok_or_else(|| invalid_token("its issuer says that it is not active"))?, expires))
     }
 
     async fn ask(&self, issuer: &Issuer, token: &str) -> Result<Option<Value>> {

@@ -109,6 +109,34 @@ impl Issuer {
         self.json(request).await
     }
 
+    /// For the doctor: whether the issuer takes this server's client id and secret, as words to append.
+    pub(super) async fn check_client(&self) -> Result<&'static str> {
+        if !self.has_client() {
+            return Ok("");
+        }
+        // Neither request can succeed, but an issuer checks the client before anything else.
+        let (status, reply) = match self.metadata().await?.get("introspection_endpoint") {
+            Some(_) => self.post("introspection_endpoint", &[("token", "doctor")]).await?,
+            None => {
+                self.post(
+                    "token_endpoint",
+                    &[("grant_type", "refresh_token"), ("refresh_token", "doctor")],
+                )
+                .await?
+            }
+        };
+        if status == StatusCode::UNAUTHORIZED || reply["error"] == "invalid_client" {
+            return Err(Error::new(format!(
+                "{} refuses this server's client id or secret",
+                self.name
+            )));
+        }
+        Ok(match status.is_success() || reply["error"] == "invalid_grant" {
+            true => ", and accepts the client secret",
+            false => "; the client secret could not be tested",
+        })
+    }
+
     async fn json(&self, request: Request) -> Result<(StatusCode, Value)> {
         let response = request
             .header("accept", "application/json")

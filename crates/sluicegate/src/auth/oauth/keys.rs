@@ -2,7 +2,7 @@
 
 use super::issuer::Issuer;
 use super::purpose::is_access_type;
-use crate::auth::invalid_token;
+use crate::auth::verifier::invalid_token;
 use crate::error::{Error, Result};
 use arc_swap::ArcSwapOption;
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
@@ -39,7 +39,7 @@ struct KeySet {
 #[derive(Default)]
 struct Fetches {
     /// When the allowance will be full again.
-    rested: Option<Instant>,
+    refilled: Option<Instant>,
     last_began: Option<Instant>,
     last_failed: bool,
 }
@@ -47,13 +47,13 @@ struct Fetches {
 impl Keys {
     /// The token's claims, if one of the issuer's keys signed it.
     ///
-    /// `screen` sees the unverified claims before a fetch, which a token that would be refused
+    /// `precheck` sees the unverified claims before a fetch, which a token that would be refused
     /// anyway is not worth.
-    pub(super) async fn open(
+    pub(super) async fn verify(
         self: &Arc<Self>,
         issuer: &Issuer,
         token: &str,
-        screen: impl FnOnce(&Value) -> Result,
+        precheck: impl FnOnce(&Value) -> Result,
     ) -> Result<Value> {
         let header = jsonwebtoken::decode_header(token)
             .ok()
@@ -63,26 +63,26 @@ impl Keys {
         if !header.typ.as_deref().is_none_or(is_access_type) {
             return Err(invalid_token("it is not an access token"));
         }
-        let open = |age| {
+        let verify_with_keys_newer_than = |age| {
             self.current
                 .load()
                 .as_ref()
                 .filter(|set| set.fetched.elapsed() < age)?
-                .open(token, &header)
+                .verify(token, &header)
         };
-        if let Some(claims) = open(FRESH_FOR) {
+        if let Some(claims) = verify_with_keys_newer_than(FRESH_FOR) {
             return Ok(claims);
         }
         let unverified = jsonwebtoken::dangerous::insecure_decode_claims(token);
-        screen(&unverified.map_err(|_| invalid_token("its claims cannot be read"))?)?;
+        precheck(&unverified.map_err(|_| invalid_token("its claims cannot be read"))?)?;
         let unsigned = || invalid_token("no key of the issuer's signed it");
-        if open(USABLE_FOR).is_some() {
+        if verify_with_keys_newer_than(USABLE_FOR).is_some() {
             let (keys, issuer) = (self.clone(), issuer.clone());
             _ = timeout(PATIENCE, tokio::spawn(async move { keys.refresh(&issuer).await })).await;
-            return open(USABLE_FOR).ok_or_else(unsigned);
+            return verify_with_keys_newer_than(USABLE_FOR).ok_or_else(unsigned);
         }
         let was_fetched = self.refresh(issuer).await;
-        match open(USABLE_FOR) {
+        match verify_with_keys_newer_than(USABLE_FOR) {
             Some(claims) => Ok(claims),
             None if was_fetched? || self.knows(header.kid.as_deref()) => Err(unsigned()),
             None => Err(Error::unavailable(
@@ -106,12 +106,13 @@ impl Keys {
         let asked = Instant::now();
         let mut fetches = self.fetches.lock().await;
         let now = Instant::now();
-        let rested = fetches.rested.map_or(now, |rested| rested.max(now));
+        let refilled = fetches.refilled.map_or(now, |refilled| refilled.max(now));
         let was_just_done = fetches.last_began.is_some_and(|began| began > asked);
-        if !was_just_done && rested - now < FETCH_INTERVAL * FETCH_BURST - Duration::from_secs(1) {
+        if !was_just_done && refilled - now < FETCH_INTERVAL * FETCH_BURST - Duration::from_secs(1)
+        {
             // It counts as failed until it is done, in case this request is dropped.
             *fetches = Fetches {
-                rested: Some(rested + FETCH_INTERVAL),
+                refilled: Some(refilled + FETCH_INTERVAL),
                 last_began: Some(now),
                 last_failed: true,
             };
@@ -145,10 +146,11 @@ impl KeySet {
     }
 
     /// Checks only the signature. The claims are checked in one place, for introspection too.
-    fn open(&self, token: &str, header: &Header) -> Option<Value> {
+    fn verify(&self, token: &str, header: &Header) -> Option<Value> {
         let mut validation = Validation::new(header.alg);
         validation.required_spec_claims.clear();
-        (validation.validate_exp, validation.validate_aud) = (false, false);
+        validation.validate_exp = false;
+        validation.validate_aud = false;
         let mut fitting = self.keys.iter().filter(|(jwk, key)| {
             key.family() == header.alg.family()
                 && (header.kid.is_none() || header.kid == jwk.common.key_id)

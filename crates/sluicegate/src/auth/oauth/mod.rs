@@ -1,11 +1,13 @@
 //! The OAuth resource server: tokens are checked against their issuer's keys, or by introspection.
 
+mod cache;
+mod claim_names;
 mod introspection;
 mod issuer;
 mod keys;
-mod layout;
 mod purpose;
 mod verifier;
 
+pub(crate) use cache::TokenCache;
 pub use issuer::Issuer;
 pub use verifier::OAuth;

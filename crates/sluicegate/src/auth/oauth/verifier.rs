@@ -1,24 +1,25 @@
 //! Checks access tokens.
 
+use super::cache::TokenCache;
+use super::claim_names::{ClaimNames, strings};
 use super::introspection::Introspection;
-use super::issuer::{Issuer, same_url};
+use super::issuer::{Issuer, TIMEOUT, same_url};
 use super::keys::Keys;
-use super::layout::{Layout, strings};
 use super::purpose::is_for_access;
-use crate::auth::{Identity, Verifier, invalid_token};
+use crate::auth::claims::Identity;
+use crate::auth::verifier::{Verifier, invalid_token};
 use crate::error::Result;
+use crate::time::{unix_time, within};
 use async_trait::async_trait;
-use hashlink::LruCache;
-use parking_lot::Mutex;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
+use tokio::time::Instant;
 
 const TOKENS_KEPT: usize = 10_000;
 const MAX_TOKEN_BYTES: usize = 16 << 10;
-/// How long a verdict stands, and so how long a withdrawn key may still work.
-const JWT_VERDICT: Duration = Duration::from_mins(5);
+/// How long a JWT stays accepted, and so how long a withdrawn key may still work.
+const JWT_RECHECK: Duration = Duration::from_mins(5);
 /// An issuer whose clock runs ahead makes tokens that are not valid yet. Expiry gets no allowance.
 const CLOCK_SKEW: f64 = 60.0;
 
@@ -38,11 +39,10 @@ const CLOCK_SKEW: f64 = 60.0;
 pub struct OAuth {
     issuer: Issuer,
     audiences: Vec<String>,
-    layout: Layout,
+    claim_names: ClaimNames,
     keys: Arc<Keys>,
     introspection: Introspection,
-    /// By the token's digest, with the Unix time until which the verdict stands.
-    verdicts: Mutex<LruCache<[u8; 32], (Identity, f64)>>,
+    accepted: TokenCache<Identity>,
 }
 
 impl OAuth {
@@ -50,14 +50,13 @@ impl OAuth {
     pub fn new(issuer: Issuer, audience: &str) -> Self {
         // jsonwebtoken panics rather than choose, if another crate switches on its other provider.
         _ = jsonwebtoken::crypto::aws_lc::DEFAULT_PROVIDER.install_default();
-        let (layout, keys, introspection) = Default::default();
         Self {
             issuer,
             audiences: vec![audience.to_owned()],
-            layout,
-            keys,
-            introspection,
-            verdicts: Mutex::new(LruCache::new(TOKENS_KEPT)),
+            claim_names: ClaimNames::default(),
+            keys: Arc::default(),
+            introspection: Introspection::default(),
+            accepted: TokenCache::new(TOKENS_KEPT),
         }
     }
 
@@ -69,37 +68,43 @@ impl OAuth {
 
     /// Also reads roles from this claim: a name, a dotted path or a JSON pointer. `roles` is always read.
     pub fn roles_claim(mut self, claim: &str) -> Self {
-        self.layout.roles.push(claim.to_owned());
+        self.claim_names.roles.push(claim.to_owned());
         self
     }
 
     /// Also reads permissions from this claim. `permissions` is always read.
     pub fn permissions_claim(mut self, claim: &str) -> Self {
-        self.layout.permissions.push(claim.to_owned());
+        self.claim_names.permissions.push(claim.to_owned());
         self
     }
 
     /// Identifies callers by this claim rather than by `sub`.
     pub fn subject_claim(mut self, claim: &str) -> Self {
-        self.layout.subject = vec![claim.to_owned()];
+        self.claim_names.subject = vec![claim.to_owned()];
         self
     }
 
-    async fn examine(&self, token: &str, digest: [u8; 32]) -> Result<(Identity, f64)> {
+    /// The token's identity, and the time at which it must be checked again.
+    async fn identify(&self, token: &str) -> Result<(Identity, Instant)> {
         let is_jwt = token.starts_with("ey") && token.split('.').count() == 3;
-        let (claims, lifetime) = match (is_jwt, self.issuer.has_client()) {
+        let (claims, recheck) = match (is_jwt, self.issuer.has_client()) {
             _ if token.is_empty() || token.len() > MAX_TOKEN_BYTES => {
                 return Err(invalid_token("it is empty or too long"));
             }
             (true, _) => {
-                let screen = |claims: &Value| self.check_claims(claims, true).map(drop);
-                (self.keys.open(&self.issuer, token, screen).await?, JWT_VERDICT)
+                let precheck = |claims: &Value| self.check_claims(claims, true).map(drop);
+                (
+                    self.keys.verify(&self.issuer, token, precheck).await?,
+                    Instant::now() + JWT_RECHECK,
+                )
             }
-            (false, true) => self.introspection.claims(&self.issuer, token, digest).await?,
+            (false, true) => self.introspection.claims(&self.issuer, token).await?,
             (false, false) => return Err(invalid_token("it is not a JWT")),
         };
-        let until = self.check_claims(&claims, is_jwt)?.min(now() + lifetime.as_secs_f64());
-        let claims = self.layout.read(&self.issuer.name, claims);
+        let remaining =
+            (self.check_claims(&claims, is_jwt)? - now()).clamp(0.0, JWT_RECHECK.as_secs_f64());
+        let until = recheck.min(Instant::now() + Duration::from_secs_f64(remaining));
+        let claims = self.claim_names.read(&self.issuer.name, claims);
         Ok((Identity::new(claims.ok_or_else(|| invalid_token("it names no subject"))?), until))
     }
 
@@ -131,21 +136,18 @@ impl OAuth {
 }
 
 fn now() -> f64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+    unix_time().as_secs_f64()
 }
 
 #[async_trait]
 impl Verifier for OAuth {
     async fn verify(&self, token: &str) -> Result<Identity> {
-        let digest: [u8; 32] = Sha256::digest(token).into();
-        if let Some((identity, _)) =
-            self.verdicts.lock().get(&digest).filter(|(_, until)| now() < *until)
-        {
-            return Ok(identity.clone());
-        }
-        let verdict = Box::pin(self.examine(token, digest)).await?;
-        self.verdicts.lock().insert(digest, verdict.clone());
-        Ok(verdict.0)
+        let identity =
+            self.accepted.get_or_fetch(token, async { Box::pin(self.identify(token)).await });
+        // When a check fails, the next request with that token makes its own, so the line needs a bound.
+        within(TIMEOUT * 4, identity)
+            .await
+            .unwrap_or_else(|| Err(self.issuer.outage("it is too slow")))
     }
 
     fn issuer(&self) -> Option<&str> {
@@ -154,6 +156,7 @@ impl Verifier for OAuth {
 
     async fn check(&self) -> Result<String> {
         self.keys.refresh(&self.issuer).await?;
-        Ok(format!("{} publishes {} keys", self.issuer.name, self.keys.count()))
+        let client = self.issuer.check_client().await?;
+        Ok(format!("{} publishes {} keys{client}", self.issuer.name, self.keys.count()))
     }
 }

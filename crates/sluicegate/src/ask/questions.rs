@@ -1,0 +1,159 @@
+//! The questions of one run of a handler, and the answers that earlier rounds brought.
+
+use crate::call::{Event, PendingQuestion};
+use crate::error::{Error, Result};
+use crate::handler::Context;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+use sluicegate_wire::json;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+use tokio::sync::oneshot;
+
+/// The client's answers, by the keys of their questions.
+pub(super) type Answers = BTreeMap<String, Box<RawValue>>;
+
+pub(crate) struct Questions {
+    /// How long the client has to answer.
+    patience: Duration,
+    question_keys: Mutex<UniqueKeys>,
+    memo_keys: Mutex<UniqueKeys>,
+    /// Is there if the handler may run again, and must then find its answers.
+    history: Option<Mutex<History>>,
+}
+
+/// What a handler that runs again needs from its earlier rounds. The client carries it, sealed.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct History {
+    pub(super) expires_ms: i64,
+    questions: BTreeMap<String, ShownQuestion>,
+    memos: BTreeMap<String, Box<RawValue>>,
+    /// Answers that came with no state, and so with no question to hold them to.
+    #[serde(skip)]
+    volunteered: Answers,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ShownQuestion {
+    /// If the handler now asks something else under the same key, the answer is void.
+    digest: String,
+    answer: Option<Box<RawValue>>,
+}
+
+/// Numbers the repeats of a key, so that each question in a loop is asked.
+#[derive(Default)]
+struct UniqueKeys {
+    taken: HashSet<String>,
+    repeats: HashMap<String, usize>,
+}
+
+impl UniqueKeys {
+    fn next(&mut self, key: &str) -> String {
+        let mut unique = key.to_owned();
+        while !self.taken.insert(unique.clone()) {
+            let repeats = self.repeats.entry(key.to_owned()).or_insert(1);
+            *repeats += 1;
+            unique = format!("{key}#{repeats}");
+        }
+        unique
+    }
+}
+
+impl History {
+    pub(super) fn volunteered(answers: Answers) -> Self {
+        Self { volunteered: answers, ..Self::default() }
+    }
+
+    /// Takes the answers to questions that were shown and are still open.
+    pub(super) fn accept(&mut self, answers: Answers) {
+        for (key, answer) in answers {
+            if let Some(question) = self.questions.get_mut(&key) {
+                question.answer.get_or_insert(answer);
+            }
+        }
+    }
+
+    /// The answer from an earlier round. Either way, the question now counts as shown.
+    fn recall(&mut self, key: &str, mut question: Value) -> Option<Box<RawValue>> {
+        question.sort_all_objects();
+        let digest = digest(Vec::new(), &question);
+        let earlier = self.questions.remove(key).filter(|shown| shown.digest == digest);
+        let answer =
+            earlier.and_then(|shown| shown.answer).or_else(|| self.volunteered.remove(key));
+        self.questions.insert(key.to_owned(), ShownQuestion { digest, answer: answer.clone() });
+        answer
+    }
+}
+
+pub(super) fn digest(mut prefix: Vec<u8>, value: &Value) -> String {
+    json::write_value(&mut prefix, value);
+    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(prefix))
+}
+
+impl Questions {
+    /// For a handler that runs only once.
+    pub(crate) fn new(patience: Duration) -> Self {
+        Self {
+            patience,
+            question_keys: Mutex::default(),
+            memo_keys: Mutex::default(),
+            history: None,
+        }
+    }
+
+    pub(super) fn with_history(patience: Duration, history: History) -> Self {
+        Self { history: Some(Mutex::new(history)), ..Self::new(patience) }
+    }
+
+    /// What the next round must bring back; `None` if the handler may not run again.
+    pub(super) fn take_history(&self) -> Option<History> {
+        Some(std::mem::take(&mut self.history.as_ref()?.lock()))
+    }
+
+    pub(super) async fn ask(
+        &self,
+        context: &Context,
+        key: &str,
+        method: &'static str,
+        params: Value,
+    ) -> Result<Box<RawValue>> {
+        let (answer, answered) = oneshot::channel();
+        let question =
+            PendingQuestion { key: self.question_keys.lock().next(key), method, params, answer };
+        if let Some(history) = &self.history
+            && let Some(answer) = history.lock().recall(&question.key, question.as_input_request())
+        {
+            return Ok(answer);
+        }
+        let _no_writes = context.0.writes.open_question();
+        let _no_deadline = context.0.deadline.pause();
+        context.0.outbox.push(Event::Question(Box::new(question)));
+        Err(Error::new(match tokio::time::timeout(self.patience, answered).await {
+            Ok(Ok(Ok(answer))) => return Ok(answer),
+            Ok(Ok(Err(refusal))) => {
+                format!("The client failed to answer {method}: {:.400}", refusal.message)
+            }
+            Ok(Err(_)) => format!("The client cannot be sent {method} on this connection."),
+            Err(_) => format!("The client did not answer {method} within {:?}.", self.patience),
+        }))
+    }
+
+    /// The key to keep a memo under, and what an earlier round kept there.
+    pub(super) fn memo(&self, key: &str) -> (String, Option<Box<RawValue>>) {
+        let key = self.memo_keys.lock().next(key);
+        let kept =
+            self.history.as_ref().and_then(|history| history.lock().memos.get(&key).cloned());
+        (key, kept)
+    }
+
+    pub(super) fn keep_memo(&self, key: String, value: &impl Serialize) -> Result {
+        if let Some(history) = &self.history {
+            history.lock().memos.insert(key, json::to_raw(value)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! A set of items that are added to a server together.
+
+use crate::auth::Gate;
+use crate::handler::{IntoItem, ItemSpec};
+use serde_json::{Map, Value};
+use sluicegate_wire::{PromptResult, ResourceResult, ToolResult};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ItemKind {
+    Tool,
+    Prompt,
+    Resource,
+    Method,
+}
+
+/// Tools, prompts, resources and methods that belong together, such as those of one module.
+///
+/// ```
+/// # use sluicegate::prelude::*;
+/// let billing = Group::new().tool(Tool::new("balance", || "12.50")).prefix("billing").scope("billing");
+/// let server = Server::new("shop").merge(billing); // lists billing_balance
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct Group {
+    specs: Vec<(ItemKind, ItemSpec)>,
+    gate: Gate,
+    prefix: Option<String>,
+}
+
+impl Group {
+    /// An empty group.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a tool.
+    pub fn tool<M>(self, tool: impl IntoItem<ToolResult, M>) -> Self {
+        self.with(ItemKind::Tool, tool.into_item().spec)
+    }
+
+    /// Adds a prompt.
+    pub fn prompt<M>(self, prompt: impl IntoItem<PromptResult, M>) -> Self {
+        self.with(ItemKind::Prompt, prompt.into_item().spec)
+    }
+
+    /// Adds a resource or a resource template.
+    pub fn resource<M>(self, resource: impl IntoItem<ResourceResult, M>) -> Self {
+        self.with(ItemKind::Resource, resource.into_item().spec)
+    }
+
+    /// Adds a raw JSON-RPC method.
+    pub fn method<M>(self, method: impl IntoItem<Map<String, Value>, M>) -> Self {
+        self.with(ItemKind::Method, method.into_item().spec)
+    }
+
+    /// Adds everything in another group.
+    pub fn merge(mut self, other: Self) -> Self {
+        self.specs.extend(other.into_specs());
+        self
+    }
+
+    /// Lists each name in the group as `{prefix}_{name}`. URIs and methods stay as they are.
+    pub fn prefix(mut self, prefix: &str) -> Self {
+        self.prefix = Some(prefix.to_owned());
+        self
+    }
+
+    /// Everything in the group also needs this scope.
+    pub fn scope(mut self, scope: &str) -> Self {
+        self.gate.scopes.push(scope.to_owned());
+        self
+    }
+
+    /// Everything in the group also needs this role.
+    pub fn role(mut self, role: &str) -> Self {
+        self.gate.roles.push(role.to_owned());
+        self
+    }
+
+    /// Everything in the group also needs at least one of these roles.
+    pub fn any_role(mut self, roles: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.gate.require_any_role(roles);
+        self
+    }
+
+    /// Everything in the group also needs this permission.
+    pub fn permission(mut self, permission: &str) -> Self {
+        self.gate.permissions.push(permission.to_owned());
+        self
+    }
+
+    fn with(mut self, kind: ItemKind, spec: ItemSpec) -> Self {
+        self.specs.push((kind, spec));
+        self
+    }
+
+    pub(super) fn into_specs(self) -> impl Iterator<Item = (ItemKind, ItemSpec)> {
+        self.specs.into_iter().map(move |(kind, mut spec)| {
+            spec.gate.merge(&self.gate);
+            if let (Some(prefix), Some(Value::String(name))) =
+                (&self.prefix, spec.definition.get_mut("name"))
+            {
+                *name = format!("{prefix}_{name}");
+            }
+            (kind, spec)
+        })
+    }
+}

@@ -1,0 +1,21 @@
+//! What a server offers.
+//!
+//! A [`Group`] of items is checked and becomes a [`Catalog`]. A server has one catalog of its own,
+//! and any [`Provider`] adds another for each caller. A `Snapshot` holds them with the rules that
+//! apply, and a [`Handle`] swaps one snapshot for the next.
+
+mod group;
+mod handle;
+mod items;
+mod middleware;
+mod provider;
+mod snapshot;
+
+pub use group::Group;
+pub use handle::Handle;
+pub use items::Catalog;
+pub(crate) use items::{Found, NeedsSealingKey};
+pub(crate) use middleware::Middleware;
+pub use middleware::{Invocation, Next, Target};
+pub use provider::Provider;
+pub(crate) use snapshot::{Policy, Snapshot};

@@ -1,0 +1,214 @@
+//! The flags that say who may call.
+
+use super::egress::EgressArgs;
+use super::secret::{self, SecretSource};
+use crate::auth::{BasicClaims, Identity, Issuer, OAuth, StaticToken, is_scope};
+use crate::error::{Error, Explain, Result};
+use crate::server::Server;
+use clap::builder::BoolishValueParser as Switch;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, Default, clap::Args, Deserialize, JsonSchema)]
+#[serde(default)]
+#[command(about = None, long_about = None, next_help_heading = "Authentication")]
+pub(super) struct AuthArgs {
+    /// Require the one bearer token in this file [or set SLUICEGATE_BEARER_TOKEN]
+    #[arg(long, env = "SLUICEGATE_BEARER_TOKEN_FILE", value_name = "FILE")]
+    bearer_token_file: Option<PathBuf>,
+    /// Require this one bearer token
+    #[arg(skip)]
+    bearer_token: Option<SecretSource>,
+    /// Require OAuth access tokens from this issuer
+    #[arg(long, env = "SLUICEGATE_ISSUER", value_name = "URL")]
+    issuer: Option<String>,
+    /// This server's name in its tokens [default: the public URL]
+    #[arg(
+        long,
+        env = "SLUICEGATE_AUDIENCE",
+        value_name = "NAME",
+        requires = "issuer",
+        value_delimiter = ','
+    )]
+    audience: Vec<String>,
+    /// This server's client id at the issuer, for opaque tokens and token exchange
+    #[arg(long, env = "SLUICEGATE_CLIENT_ID", value_name = "ID", requires = "issuer")]
+    client_id: Option<String>,
+    /// That client's secret [or set SLUICEGATE_CLIENT_SECRET]
+    #[arg(
+        long,
+        env = "SLUICEGATE_CLIENT_SECRET_FILE",
+        value_name = "FILE",
+        requires = "client_id"
+    )]
+    client_secret_file: Option<PathBuf>,
+    /// That client's secret
+    #[arg(skip)]
+    client_secret: Option<SecretSource>,
+    /// Identify callers by this claim instead of sub
+    #[arg(long, env = "SLUICEGATE_SUBJECT_CLAIM", value_name = "CLAIM", requires = "issuer")]
+    subject_claim: Option<String>,
+    /// Also read roles from this claim, such as realm_access.roles
+    #[arg(
+        long,
+        env = "SLUICEGATE_ROLES_CLAIM",
+        value_name = "CLAIM",
+        requires = "issuer",
+        value_delimiter = ','
+    )]
+    roles_claim: Vec<String>,
+    /// Also read permissions from this claim
+    #[arg(
+        long,
+        env = "SLUICEGATE_PERMISSIONS_CLAIM",
+        value_name = "CLAIM",
+        requires = "issuer",
+        value_delimiter = ','
+    )]
+    permissions_claim: Vec<String>,
+    /// Everything needs this scope
+    #[arg(long, env = "SLUICEGATE_REQUIRE_SCOPE", value_name = "SCOPE", value_delimiter = ',')]
+    require_scope: Vec<String>,
+    /// Everything needs this role
+    #[arg(long, env = "SLUICEGATE_REQUIRE_ROLE", value_name = "ROLE", value_delimiter = ',')]
+    require_role: Vec<String>,
+    /// Everything needs this permission
+    #[arg(long, env = "SLUICEGATE_REQUIRE_PERMISSION", value_name = "NAME", value_delimiter = ',')]
+    require_permission: Vec<String>,
+    /// Tools that write need this scope
+    #[arg(long, env = "SLUICEGATE_WRITE_SCOPE", value_name = "SCOPE")]
+    write_scope: Option<String>,
+    /// A caller who holds the first scope also has the second
+    #[arg(
+        long,
+        env = "SLUICEGATE_SCOPE_INCLUDES",
+        value_name = "WIDER=NARROWER",
+        value_delimiter = ',',
+        value_parser = |pair: &str| split_scopes(pair).map(|_| pair.to_owned())
+    )]
+    scope_includes: Vec<String>,
+    /// Have clients ask for this scope at their first sign-in [default: the required scopes]
+    #[arg(long, env = "SLUICEGATE_SIGN_IN_SCOPE", value_name = "SCOPE", value_delimiter = ',')]
+    sign_in_scope: Vec<String>,
+    /// The caller on stdio holds this scope
+    #[arg(long, env = "SLUICEGATE_STDIO_SCOPE", value_name = "SCOPE", value_delimiter = ',')]
+    stdio_scope: Vec<String>,
+    /// The caller on stdio holds this role
+    #[arg(long, env = "SLUICEGATE_STDIO_ROLE", value_name = "ROLE", value_delimiter = ',')]
+    stdio_role: Vec<String>,
+    /// The caller on stdio holds this permission
+    #[arg(long, env = "SLUICEGATE_STDIO_PERMISSION", value_name = "NAME", value_delimiter = ',')]
+    stdio_permission: Vec<String>,
+    /// Let callers with no token use whatever has no gate
+    #[arg(long, env = "SLUICEGATE_ALLOW_ANONYMOUS", value_parser = Switch::new())]
+    allow_anonymous: bool,
+    /// List only what the caller may use
+    #[arg(long, env = "SLUICEGATE_HIDE_GATED", value_parser = Switch::new())]
+    hide_gated: bool,
+}
+
+impl AuthArgs {
+    pub(super) fn issuer(&self, egress: &EgressArgs) -> Result<Option<Issuer>> {
+        let Some(url) = &self.issuer else { return Ok(None) };
+        let issuer = Issuer::through(url, egress.settings()?)?;
+        let Some(id) = &self.client_id else { return Ok(Some(issuer)) };
+        let secret = secret::find(
+            self.client_secret_file.as_deref(),
+            self.client_secret.as_ref(),
+            "SLUICEGATE_CLIENT_SECRET",
+        )?;
+        let secret =
+            secret.explain("--client-id needs --client-secret-file or SLUICEGATE_CLIENT_SECRET")?;
+        Ok(Some(issuer.client(id, secret)))
+    }
+
+    pub(super) fn apply(
+        &self,
+        mut server: Server,
+        issuer: Option<Issuer>,
+        own_url: Option<String>,
+    ) -> Result<Server> {
+        let token = secret::find(
+            self.bearer_token_file.as_deref(),
+            self.bearer_token.as_ref(),
+            "SLUICEGATE_BEARER_TOKEN",
+        )?;
+        match (issuer, token) {
+            (Some(_), Some(_)) => {
+                return Err(Error::new("give either an issuer or a bearer token, not both"));
+            }
+            (Some(issuer), None) => {
+                server = server.authenticate(self.oauth(issuer, own_url.as_ref())?);
+                if let Some(url) = &own_url {
+                    server = server.assumed_url(url);
+                }
+            }
+            (None, Some(token)) => server = server.authenticate(StaticToken::new(token)?),
+            (None, None) => {}
+        }
+        type Require = fn(Server, &str) -> Server;
+        let requirements: [(&[String], Require); 5] = [
+            (&self.require_scope, Server::require_scope),
+            (&self.require_role, Server::require_role),
+            (&self.require_permission, Server::require_permission),
+            (self.write_scope.as_slice(), Server::write_scope),
+            (&self.sign_in_scope, Server::sign_in_scope),
+        ];
+        for (names, require) in requirements {
+            for name in names {
+                server = require(server, name);
+            }
+        }
+        for pair in &self.scope_includes {
+            let (wider, narrower) = split_scopes(pair).map_err(Error::new)?;
+            server = server.scope_includes(wider, narrower);
+        }
+        if let Some(identity) = self.stdio_identity() {
+            server = server.stdio_identity(identity);
+        }
+        if self.allow_anonymous {
+            server = server.allow_anonymous();
+        }
+        Ok(if self.hide_gated { server.hide_gated() } else { server })
+    }
+
+    fn stdio_identity(&self) -> Option<Identity> {
+        let grants = [&self.stdio_scope, &self.stdio_role, &self.stdio_permission];
+        grants.iter().any(|held| !held.is_empty()).then(|| {
+            Identity::new(BasicClaims {
+                subject: "stdio".into(),
+                scopes: self.stdio_scope.clone(),
+                roles: self.stdio_role.clone(),
+                permissions: self.stdio_permission.clone(),
+                ..BasicClaims::default()
+            })
+        })
+    }
+
+    fn oauth(&self, issuer: Issuer, own_url: Option<&String>) -> Result<OAuth> {
+        let first = self.audience.first().or(own_url).explain(
+            "--issuer needs --public-url or --audience, to know which tokens are for it",
+        )?;
+        let mut oauth = OAuth::new(issuer, first);
+        for name in self.audience.iter().skip(1) {
+            oauth = oauth.audience(name);
+        }
+        if let Some(claim) = &self.subject_claim {
+            oauth = oauth.subject_claim(claim);
+        }
+        for claim in &self.roles_claim {
+            oauth = oauth.roles_claim(claim);
+        }
+        for claim in &self.permissions_claim {
+            oauth = oauth.permissions_claim(claim);
+        }
+        Ok(oauth)
+    }
+}
+
+fn split_scopes(pair: &str) -> Result<(&str, &str), &'static str> {
+    let scopes =
+        pair.split_once('=').filter(|(wider, narrower)| is_scope(wider) && is_scope(narrower));
+    scopes.ok_or("write two scopes, as in admin=read")
+}

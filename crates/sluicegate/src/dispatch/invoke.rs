@@ -1,0 +1,335 @@
+//! Runs a handler, and sees to it that the call gets exactly one outcome.
+
+use super::admission::{Slot, admit_caller, check_room, force_slot};
+use super::blocking::on_a_thread;
+use super::outcome::{CallInfo, Ending};
+use super::request::RequestContext;
+#[cfg(feature = "questions")]
+use crate::ask::{Binding, Questions, Round};
+use crate::call::{Effect, RunningCall, Started};
+use crate::catalog::{Invocation, Next, Target};
+use crate::error::Error;
+use crate::handler::{Context, Endpoint, Entry, RequestMeta, TaskSupport, Work};
+use crate::tasks::{MayBecomeTask, Task, require_extension, run_as_task};
+use futures_util::FutureExt;
+use http::Extensions;
+use sluicegate_wire::json::Node;
+use sluicegate_wire::{RpcError, headers};
+use std::any::Any;
+use std::future::ready;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+/// Which handler to run, and on what.
+pub(super) struct Job<'a> {
+    pub(super) target: Target,
+    pub(super) entry: &'a Arc<Entry>,
+    pub(super) endpoint: &'a Endpoint,
+    pub(super) subject: &'a str,
+    pub(super) arguments: Node<'a>,
+}
+
+impl<'a> Job<'a> {
+    pub(super) fn new(
+        target: Target,
+        entry: &'a Arc<Entry>,
+        subject: &'a str,
+        arguments: Node<'a>,
+    ) -> Self {
+        Self { target, entry, endpoint: &entry.endpoint, subject, arguments }
+    }
+}
+
+pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Started, RpcError> {
+    admit_caller(request, job.entry)?;
+    let mut locals = Extensions::new();
+    #[cfg(feature = "questions")]
+    let rounds = match prepare_questions(request, &job, &mut locals)? {
+        Questioning::Resumed(call) => return Ok(Started::Running(call)),
+        Questioning::InRounds { binding, is_first } => Some((binding, is_first)),
+        Questioning::Direct => None,
+    };
+    #[cfg(not(feature = "questions"))]
+    let rounds: Option<((), bool)> = None;
+    let may_cache = rounds.as_ref().is_none_or(|(_, is_first)| *is_first);
+
+    let arguments_memory = check_room(request)?;
+    let context = call_context(request, &job, locals, rounds.is_some())?;
+    // A thread cannot be stopped, so it keeps its call's slot for as long as it runs.
+    let thread_slot = job.entry.is_blocking.then(|| Arc::new(force_slot(request)));
+
+    // Most handlers finish on their first poll, and so need no waker, timer or task.
+    let first_poll = catch_unwind(AssertUnwindSafe(|| {
+        let mut work = assemble(request, &job, context.as_ref(), thread_slot.clone())?;
+        Ok((work.poll_unpin(&mut std::task::Context::from_waker(Waker::noop())), work))
+    }));
+    let info = CallInfo {
+        target: job.target,
+        entry: job.entry,
+        subject: job.subject,
+        context: context.as_ref(),
+        policy: &request.snapshot.policy,
+        memory: (&request.server.budget.memory, request.share),
+        may_cache,
+    };
+    let outbox = context.as_ref().map(|context| context.0.outbox.clone());
+    let ending = match first_poll {
+        Ok(Err(refusal)) => return Err(refusal),
+        Err(panic) => Ending::Stopped(panicked(panic)),
+        Ok(Ok((Poll::Ready(result), _))) => Ending::Returned(result),
+        Ok(Ok((Poll::Pending, work))) => {
+            let held =
+                (thread_slot.unwrap_or_else(|| Arc::new(force_slot(request))), arguments_memory);
+            let timeout = job.entry.timeout.unwrap_or(request.server.limits.call_time);
+            let (owned, aborting) = (info.to_owned(), request.server.shutdown.aborting.clone());
+            let mut call = RunningCall::new(outbox, async move {
+                let ending = supervise(work, timeout, owned.context.as_ref(), &aborting).await;
+                drop(held);
+                owned.as_info().conclude(ending)
+            });
+            let Some(context) = context else { return Ok(Started::Running(call)) };
+            if context.0.locals.get::<MayBecomeTask>().is_some() {
+                if let Some(tracing) = request.tracing {
+                    tracing.reporter.follow(&mut call, tracing::Span::current());
+                }
+                let (tasks, gate) = (request.server.tasks.clone(), job.entry.gate.clone());
+                let (context, may_write) = (context.clone(), job.entry.may_write);
+                call = call.wrapped(|call, outbox| {
+                    run_as_task(tasks, call, outbox, context, gate, may_write)
+                });
+            }
+            #[cfg(feature = "questions")]
+            if let Some((binding, _)) = rounds {
+                let rounds = request.server.rounds.clone();
+                call = call.wrapped(|call, outbox| rounds.run(call, outbox, context, binding));
+            }
+            return Ok(Started::Running(call));
+        }
+    };
+    let outcome = info.conclude(ending);
+    Ok(match outbox.filter(|outbox| !outbox.is_empty()) {
+        Some(outbox) => Started::Running(RunningCall::new(Some(outbox), ready(outcome))),
+        None => Started::Done(outcome),
+    })
+}
+
+/// How a call's questions reach its client.
+#[cfg(feature = "questions")]
+enum Questioning {
+    /// It asks none, or sends them in its session.
+    Direct,
+    InRounds {
+        binding: Binding,
+        is_first: bool,
+    },
+    /// The request is a round of a parked call, so no handler begins.
+    Resumed(RunningCall),
+}
+
+#[cfg(feature = "questions")]
+fn prepare_questions(
+    request: &RequestContext<'_>,
+    job: &Job<'_>,
+    locals: &mut Extensions,
+) -> Result<Questioning, RpcError> {
+    // Middleware can ask too.
+    let may_ask = job.endpoint.needs.questions || !request.snapshot.policy.middleware.is_empty();
+    if !may_ask || !matches!(job.target, Target::Tool | Target::Prompt | Target::Resource) {
+        return Ok(Questioning::Direct);
+    }
+    let rounds = &request.server.rounds;
+    if !request.revision.is_stateless() {
+        locals.insert(Arc::new(Questions::new(rounds.patience)));
+        return Ok(Questioning::Direct);
+    }
+    let binding = Binding {
+        caller: request.caller.key(&request.snapshot.forwarded),
+        method: request.request.method.to_owned(),
+        subject: job.subject.to_owned(),
+        arguments: job.arguments.json().into_owned(),
+    };
+    match rounds.open(request.request, &binding, job.entry.may_write)? {
+        Round::Run { questions, claim, is_first } => {
+            locals.insert(questions);
+            if let Some(claim) = claim {
+                locals.insert(Arc::new(claim));
+            }
+            Ok(Questioning::InRounds { binding, is_first })
+        }
+        // The parked call holds a slot already, and a caller at their limit must still be able to end it.
+        Round::Resume(state, answers) => {
+            let outbox = crate::call::Outbox::new(request.memory());
+            let resumed = rounds.parking.clone().resume(
+                state,
+                answers,
+                request.share,
+                request.revision,
+                outbox.clone(),
+            );
+            Ok(Questioning::Resumed(RunningCall::new(Some(outbox), resumed)))
+        }
+    }
+}
+
+/// A handler with only plain arguments cannot see a context, so it is not given one.
+fn call_context(
+    request: &RequestContext<'_>,
+    job: &Job<'_>,
+    mut locals: Extensions,
+    has_rounds: bool,
+) -> Result<Option<Context>, RpcError> {
+    let (needs, meta) = (job.endpoint.needs, &request.request.meta);
+    if let (Some(tracing), Some(_)) = (request.tracing, request.provided) {
+        tracing.record.set_operation(&job.entry.key);
+    }
+    let may_become_task = match job.entry.task {
+        TaskSupport::Never => false,
+        support => {
+            match require_extension(meta.capabilities.filter(|_| request.revision.is_stateless())) {
+                Err(missing) if support == TaskSupport::Required => return Err(missing),
+                supported => supported.is_ok(),
+            }
+        }
+    };
+    if !needs.context && !may_become_task && request.snapshot.policy.middleware.is_empty() {
+        return Ok(None);
+    }
+    if may_become_task {
+        locals.insert(MayBecomeTask::default());
+    }
+    if needs.meta {
+        let all = request.request.params.get("_meta").unwrap_or(Node::EMPTY);
+        locals.insert(RequestMeta(
+            all.members().map(|(name, value)| (name.to_owned(), value.to_value())).collect(),
+        ));
+    }
+    let wants_progress = meta.progress_token.is_some() || may_become_task || has_rounds;
+    Ok(Some(request.call_context(job.subject, locals, wants_progress)))
+}
+
+/// The handler, inside whatever it needs: a thread, a task, the middleware.
+fn assemble(
+    request: &RequestContext<'_>,
+    job: &Job<'_>,
+    context: Option<&Context>,
+    thread_slot: Option<Arc<Slot>>,
+) -> Result<Work, RpcError> {
+    let middleware = &request.snapshot.policy.middleware;
+    // A policy and a gateway must judge what the handler gets, not a spelling that is repaired into it.
+    let inspect = |arguments: Node<'_>| -> Result<_, RpcError> {
+        check_mirrored(request, job, arguments)?;
+        Ok((!middleware.is_empty()).then(|| job.endpoint.with_defaults(arguments)))
+    };
+    let (mut work, shown) = match job.endpoint.start(job.arguments, context, inspect) {
+        Ok((work, shown)) => (work, shown?),
+        Err(error) => {
+            check_mirrored(request, job, job.arguments)?;
+            let shown = (!middleware.is_empty()).then(|| job.arguments.to_string());
+            return Ok(with_middleware(request, job, context, shown, Box::pin(ready(Err(error)))));
+        }
+    };
+    if let Some(slot) = thread_slot {
+        work = on_a_thread(work, slot);
+    }
+    if let Some(context) = context {
+        let starts_as_task =
+            job.entry.task != TaskSupport::Never && !job.endpoint.needs.starts_task;
+        let is_run_again = job.entry.may_write && context.has_round_claim();
+        if starts_as_task || is_run_again {
+            work =
+                Box::pin(after_preliminaries(context.clone(), starts_as_task, is_run_again, work));
+        }
+    }
+    Ok(with_middleware(request, job, context, shown, work))
+}
+
+async fn after_preliminaries(
+    context: Context,
+    starts_as_task: bool,
+    is_run_again: bool,
+    work: Work,
+) -> crate::error::Result<sluicegate_wire::Output> {
+    // The state came from a time when this tool was not parked. It may write in ways that are not
+    // seen, so the whole run counts as a write.
+    if is_run_again {
+        context.begin_write(None).await?.settle(Effect::None);
+    }
+    if starts_as_task {
+        Task(context).start().await?;
+    }
+    work.await
+}
+
+fn with_middleware(
+    request: &RequestContext<'_>,
+    job: &Job<'_>,
+    context: Option<&Context>,
+    arguments: Option<String>,
+    handler: Work,
+) -> Work {
+    let (Some(context), Some(arguments)) = (context, arguments) else { return handler };
+    let invocation = Invocation {
+        target: job.target,
+        name: job.subject.into(),
+        arguments: arguments.into(),
+        writes: job.entry.writes,
+        context: context.clone(),
+    };
+    Box::pin(Next::new(request.snapshot.policy.middleware.clone(), invocation, handler).run())
+}
+
+fn check_mirrored(
+    request: &RequestContext<'_>,
+    job: &Job<'_>,
+    arguments: Node<'_>,
+) -> Result<(), RpcError> {
+    let Some(caller) = request.caller.http() else { return Ok(()) };
+    for mirrored in &job.entry.mirrored {
+        // Older clients need not send these headers, but may not lie in them either.
+        let is_required = request.revision.is_stateless() && mirrored.is_given(arguments);
+        headers::check(&caller.request.headers, &mirrored.header, is_required, |sent| {
+            mirrored.matches(sent, arguments)
+        })?;
+    }
+    Ok(())
+}
+
+/// Awaits a handler until it returns, panics, passes its deadline, or the server stops.
+async fn supervise(
+    work: Work,
+    timeout: Duration,
+    context: Option<&Context>,
+    aborting: &CancellationToken,
+) -> Ending {
+    // Dropping this future is how a call is cancelled.
+    let cancel = context.map(|context| context.0.cancelled.drop_guard_ref());
+    let deadline = async {
+        match context {
+            Some(context) => context.0.deadline.passed(timeout).await,
+            None => tokio::time::sleep(timeout).await,
+        }
+    };
+    tokio::select! {
+        biased;
+        result = AssertUnwindSafe(work).catch_unwind() => {
+            if let Some(cancel) = cancel {
+                cancel.disarm();
+            }
+            result.map_or_else(|panic| Ending::Stopped(panicked(panic)), Ending::Returned)
+        }
+        () = deadline => Ending::Stopped(Error::new(format!("The call passed its deadline of {timeout:?} and was stopped."))),
+        () = aborting.cancelled() => Ending::Stopped(Error::unavailable("The server shut down before the call finished.")),
+    }
+}
+
+fn panicked(panic: Box<dyn Any + Send>) -> Error {
+    let text = panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or(panic.downcast_ref::<String>().map(String::as_str));
+    Error::from(RpcError::internal("The handler panicked; the server's log has the cause."))
+        .because(text.unwrap_or("no message"))
+}

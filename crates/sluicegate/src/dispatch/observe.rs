@@ -1,0 +1,143 @@
+//! The hook through which logs, metrics and traces see requests. With no observer it costs one test.
+
+use crate::auth::Identity;
+use crate::call::{Outcome, RunningCall};
+use crate::handler::CallRecord;
+use http::HeaderMap;
+use parking_lot::Mutex;
+use sluicegate_wire::{ErrorClass, Id, Payload, Revision, codes};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+use tracing::{Instrument, Span};
+
+/// Watches every well-formed request, and those refused for their token or host. `sluicegate-telemetry` has one ready.
+pub trait Observer: Send + Sync + 'static {
+    /// Is called as a request begins.
+    fn begin(&self, request: &Observed<'_>) -> Observation;
+
+    /// The page to serve at `/metrics`, in the OpenMetrics text format.
+    fn metrics(&self) -> Option<String> {
+        None
+    }
+}
+
+/// A request, without its arguments or credentials. `method` and `item` come from the server's
+/// own finite sets, so they are safe as metric labels.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Observed<'a> {
+    /// The method, or `unknown`.
+    pub method: &'a str,
+    /// The name of the tool or prompt, or the URI or template of the resource, if it exists.
+    pub item: Option<&'a str>,
+    /// The JSON-RPC id, unless the request was refused before it was read.
+    pub id: Option<&'a Id>,
+    /// The verified caller.
+    pub identity: Option<&'a Identity>,
+    /// Where the connection came from, if the engine says.
+    pub address: Option<IpAddr>,
+    /// The client's revision.
+    pub revision: Revision,
+    /// Whether it came over HTTP, rather than stdio.
+    pub over_http: bool,
+    /// The W3C `traceparent` and `tracestate`, from `_meta` or else from the headers.
+    pub trace: [Option<&'a str>; 2],
+    /// Is filled in as the call runs. Keep a clone, and read it at the end.
+    pub record: &'a CallRecord,
+}
+
+/// What an observer wants done for one request.
+pub struct Observation {
+    /// The handler runs inside it.
+    pub span: Span,
+    /// Added to the call's upstream requests, to continue its trace.
+    pub upstream_headers: HeaderMap,
+    /// Is called once, with the duration and the outcome: `ok`, `tool_error`, `input_required`,
+    /// `rejected`, `overloaded`, `invalid`, `error` or `cancelled`.
+    pub end: Box<dyn FnOnce(&'static str, Duration) + Send + Sync>,
+}
+
+/// Tells the observer how a request ended. Dropped before that, it reports a cancellation.
+pub(super) struct EndReporter {
+    end: Mutex<Option<OnEnd>>,
+    record: CallRecord,
+    start: Instant,
+}
+
+type OnEnd = Box<dyn FnOnce(&'static str, Duration) + Send + Sync>;
+
+impl EndReporter {
+    pub(super) fn new(end: OnEnd, record: CallRecord) -> Arc<Self> {
+        Arc::new(Self { end: Mutex::new(Some(end)), record, start: Instant::now() })
+    }
+
+    /// Only the first report counts. A call that has become a task is reported when that ends.
+    pub(super) fn report(&self, outcome: &Outcome) {
+        match &outcome.result {
+            Ok(Payload::Task(_)) => return,
+            Ok(_) => {}
+            Err(error) => self.record.set_error_code(error.code),
+        }
+        self.end(label(outcome));
+    }
+
+    /// Has `call` run in `span`, and reports its outcome.
+    pub(super) fn follow(self: &Arc<Self>, call: &mut RunningCall, span: Span) {
+        let reporter = self.clone();
+        call.map_work(async move |work| {
+            let outcome = work.instrument(span).await;
+            reporter.report(&outcome);
+            outcome
+        });
+    }
+
+    fn end(&self, label: &'static str) {
+        let end = self.end.lock().take();
+        if let Some(end) = end {
+            end(label, self.start.elapsed());
+        }
+    }
+}
+
+impl Drop for EndReporter {
+    fn drop(&mut self) {
+        self.end("cancelled");
+    }
+}
+
+fn label(outcome: &Outcome) -> &'static str {
+    match &outcome.result {
+        Ok(payload) if payload.is_tool_error() => "tool_error",
+        Ok(Payload::InputRequired { .. }) => "input_required",
+        Ok(_) => "ok",
+        Err(error) => match error.class() {
+            class if class.is_rejection() => "rejected",
+            ErrorClass::Unavailable | ErrorClass::RateLimited(_) => "overloaded",
+            ErrorClass::InBand if error.code == codes::INTERNAL => "error",
+            _ => "invalid",
+        },
+    }
+}
+
+/// Shows the observer an HTTP request that was turned away before its body was read.
+pub(crate) fn observe_refusal(
+    observer: Option<&dyn Observer>,
+    address: Option<IpAddr>,
+    outcome: &'static str,
+) {
+    let Some(observer) = observer else { return };
+    let refused = Observed {
+        method: "unknown",
+        item: None,
+        id: None,
+        identity: None,
+        address,
+        revision: Revision::UNSTATED,
+        over_http: true,
+        trace: [None; 2],
+        record: &CallRecord::default(),
+    };
+    (observer.begin(&refused).end)(outcome, Duration::ZERO);
+}

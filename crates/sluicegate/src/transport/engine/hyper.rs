@@ -1,0 +1,281 @@
+//! The default engine: HTTP/1.1 and HTTP/2 on hyper.
+
+use super::adapter::HttpEngine;
+use super::connection::{InFlight, TimedSocket};
+use super::connections::{BUSY, Connection, Connections, MAX_HEAD_BYTES};
+use super::listener::Listener;
+use crate::dispatch::ServerState;
+use crate::error::Result;
+use crate::limits::Limits;
+use crate::log::ThrottledLog;
+use crate::time::within;
+use crate::transport::http::{Body, HttpService};
+use bytes::Bytes;
+use futures_util::FutureExt;
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use std::convert::Infallible;
+use std::io;
+use std::net::IpAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// How long a refused connection is held so that it can read its refusal, and the pause after an error.
+const GRACE: Duration = Duration::from_millis(250);
+
+/// The most that hyper reads ahead, or queues for writing, on one connection.
+const MAX_BUFFER_BYTES: usize = 2 * MAX_HEAD_BYTES;
+
+/// The default engine. It serves TCP and Unix sockets, and TLS with the `tls` feature.
+#[derive(Clone, Default)]
+pub struct Hyper {
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<tokio_rustls::TlsAcceptor>,
+}
+
+impl HttpEngine for Hyper {
+    type Request = http::Request<Incoming>;
+    type Response = http::Response<Body>;
+    type Body = Incoming;
+
+    fn request(native: Self::Request) -> Result<Self::Request> {
+        Ok(native)
+    }
+
+    fn response(neutral: Self::Response) -> Self::Response {
+        neutral
+    }
+
+    async fn run(
+        self,
+        listener: Listener,
+        service: HttpService,
+        stop: CancellationToken,
+    ) -> Result {
+        let server = service.server().clone();
+        let respond = move |address, request| {
+            let service = service.clone();
+            async move { service.handle_from(address, request).await }
+        };
+        self.accept(listener, &server, stop, respond).await
+    }
+
+    #[cfg(feature = "tls")]
+    fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+}
+
+trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for S {}
+
+/// A function from requests to responses.
+pub(super) trait Respond: Clone + Send + Sync + 'static {
+    type Body: http_body::Body<Data = Bytes, Error: std::error::Error + Send + Sync>
+        + Send
+        + Unpin
+        + 'static;
+    type Future: Future<Output = http::Response<Self::Body>> + Send + 'static;
+
+    fn respond(&self, address: Option<IpAddr>, request: http::Request<Incoming>) -> Self::Future;
+}
+
+impl<R, F, B> Respond for R
+where
+    R: Fn(Option<IpAddr>, http::Request<Incoming>) -> F + Clone + Send + Sync + 'static,
+    F: Future<Output = http::Response<B>> + Send + 'static,
+    B: http_body::Body<Data = Bytes, Error: std::error::Error + Send + Sync>
+        + Send
+        + Unpin
+        + 'static,
+{
+    type Body = B;
+    type Future = F;
+
+    fn respond(&self, address: Option<IpAddr>, request: http::Request<Incoming>) -> F {
+        self(address, request)
+    }
+}
+
+struct Acceptor<R> {
+    #[cfg_attr(not(feature = "tls"), expect(dead_code, reason = "TLS is its only setting"))]
+    engine: Hyper,
+    respond: R,
+    limits: Limits,
+    connections: Arc<Connections>,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+    failures: ThrottledLog,
+}
+
+impl Hyper {
+    pub(super) async fn accept(
+        self,
+        listener: Listener,
+        server: &ServerState,
+        stop: CancellationToken,
+        respond: impl Respond,
+    ) -> Result {
+        let acceptor = Arc::new(Acceptor {
+            engine: self,
+            respond,
+            limits: server.limits.clone(),
+            connections: Connections::new(&server.limits, server.budget.memory.clone()),
+            tasks: TaskTracker::new(),
+            stop,
+            failures: ThrottledLog::default(),
+        });
+        match listener {
+            Listener::Tcp(listener) => {
+                let listener = tokio::net::TcpListener::from_std(listener)?;
+                let tune = |(socket, peer): (TcpStream, std::net::SocketAddr)| {
+                    // It fails only for a socket that is already reset.
+                    _ = socket.set_nodelay(true);
+                    (socket, Some(peer.ip()))
+                };
+                let accept = || listener.accept().map(|accepted| accepted.map(tune));
+                acceptor.accept_all(accept, || stop_handshakes(&listener)).await;
+            }
+            #[cfg(unix)]
+            Listener::Unix(listener) => {
+                let listener = tokio::net::UnixListener::from_std(listener)?;
+                let accept =
+                    || listener.accept().map(|accepted| accepted.map(|(socket, _)| (socket, None)));
+                acceptor.accept_all(accept, || ()).await;
+            }
+        }
+        acceptor.tasks.close();
+        acceptor.tasks.wait().await;
+        Ok(())
+    }
+}
+
+#[cfg(feature = "http2")]
+fn protocols() -> hyper_util::server::conn::auto::Builder<hyper_util::rt::TokioExecutor> {
+    let mut builder = hyper_util::server::conn::auto::Builder::new(Default::default());
+    builder.http1().max_buf_size(MAX_BUFFER_BYTES);
+    builder.http2().max_header_list_size(MAX_HEAD_BYTES as u32);
+    builder
+}
+
+#[cfg(not(feature = "http2"))]
+fn protocols() -> hyper::server::conn::http1::Builder {
+    let mut builder = hyper::server::conn::http1::Builder::new();
+    builder.max_buf_size(MAX_BUFFER_BYTES);
+    builder
+}
+
+/// Has the kernel ignore new handshakes, so that none completes between the last accept and the
+/// close. Those clients are refused on their retry, before they have sent anything.
+#[cfg(target_os = "linux")]
+fn stop_handshakes(listener: &tokio::net::TcpListener) {
+    use socket2::{SockFilter, SockRef};
+    const LOAD_BYTE: u16 = 0x30;
+    const JUMP_IF_SET: u16 = 0x45;
+    const KEEP_BYTES: u16 = 0x06;
+    const TCP_FLAGS_OFFSET: u32 = 13;
+    const SYN: u32 = 0x02;
+    // Where filters are not allowed, the gap is left as short as it can be.
+    _ = SockRef::from(listener).attach_filter(&[
+        SockFilter::new(LOAD_BYTE, 0, 0, TCP_FLAGS_OFFSET),
+        SockFilter::new(JUMP_IF_SET, 0, 1, SYN),
+        SockFilter::new(KEEP_BYTES, 0, 0, 0),
+        SockFilter::new(KEEP_BYTES, 0, 0, u32::MAX),
+    ]);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn stop_handshakes(_listener: &tokio::net::TcpListener) {}
+
+impl<R: Respond> Acceptor<R> {
+    async fn accept_all<S: Socket, F: Future<Output = io::Result<(S, Option<IpAddr>)>>>(
+        self: &Arc<Self>,
+        accept: impl Fn() -> F,
+        stop_arrivals: impl FnOnce(),
+    ) {
+        while let Some(socket) = self.stop.run_until_cancelled(accept()).await {
+            self.admit(socket).await;
+        }
+        stop_arrivals();
+        // Closing would reset the connections that the kernel has already taken, so they are served.
+        let leftovers = async {
+            while let Some(Ok(socket)) = within(Duration::from_millis(1), accept()).await {
+                self.admit(Ok(socket)).await;
+            }
+        };
+        within(GRACE, leftovers).await;
+    }
+
+    async fn admit(self: &Arc<Self>, accepted: io::Result<(impl Socket, Option<IpAddr>)>) {
+        let (mut socket, address) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => return,
+            Err(error) => {
+                // Most likely the descriptors have run out, which passes as connections close.
+                self.failures.warn(format_args!("cannot accept a connection: {error}"));
+                return tokio::time::sleep(GRACE).await;
+            }
+        };
+        // A token of its own, so that connections do not contend for one lock on every poll.
+        let Some(connection) = self.connections.admit(address, self.stop.child_token()) else {
+            tokio::spawn(tokio::time::timeout(GRACE, async move {
+                socket.write_all(BUSY).await?;
+                socket.shutdown().await?;
+                tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+            }));
+            return;
+        };
+        let acceptor = self.clone();
+        #[cfg(feature = "tls")]
+        if let Some(tls) = self.engine.tls.clone() {
+            self.tasks.spawn(async move {
+                let handshake = within(acceptor.limits.transfer_time, tls.accept(socket));
+                let handshake = connection.activity.closing.run_until_cancelled(handshake).await;
+                if let Some(Some(Ok(socket))) = handshake {
+                    acceptor.serve(socket, connection, address).await;
+                }
+            });
+            return;
+        }
+        self.tasks.spawn(acceptor.serve(socket, connection, address));
+    }
+
+    async fn serve(
+        self: Arc<Self>,
+        socket: impl Socket,
+        connection: Connection,
+        address: Option<IpAddr>,
+    ) {
+        let activity = connection.activity.clone();
+        let socket = TokioIo::new(TimedSocket::new(socket, connection, &self.limits));
+        let (respond, counted) = (self.respond.clone(), activity.clone());
+        let handle = hyper::service::service_fn(move |request| {
+            let in_flight = InFlight::begin(&counted);
+            respond
+                .respond(address, request)
+                .map(|response| Ok::<_, Infallible>(in_flight.until_sent(response)))
+        });
+        let builder = protocols();
+        let mut serving = pin!(builder.serve_connection(socket, handle));
+        tokio::select! {
+            biased;
+            _ = &mut serving => return,
+            () = activity.closing.cancelled() => {}
+        }
+        if activity.is_unused() {
+            // At a shutdown, a connection that has only just opened has a request on its way.
+            let is_evicted = !self.stop.is_cancelled();
+            if is_evicted || within(GRACE, &mut serving).await.is_some() {
+                return;
+            }
+        }
+        serving.as_mut().graceful_shutdown();
+        _ = serving.await;
+    }
+}

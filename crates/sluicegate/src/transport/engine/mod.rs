@@ -1,0 +1,29 @@
+//! HTTP engines: adapters between a web framework and [`HttpService`].
+//!
+//! An engine converts requests and responses, and runs a listener. JSON-RPC, streams, limits and
+//! every security check stay in the service, so all engines behave alike.
+
+mod adapter;
+#[cfg(feature = "axum")]
+mod axum;
+#[cfg(feature = "hyper")]
+mod connection;
+#[cfg(feature = "hyper")]
+mod connections;
+#[cfg(feature = "hyper")]
+mod hyper;
+mod listener;
+#[cfg(feature = "tls")]
+mod tls;
+#[cfg(feature = "tower")]
+mod tower;
+
+#[cfg(feature = "axum")]
+pub use self::axum::Axum;
+#[cfg(feature = "hyper")]
+pub use self::hyper::Hyper;
+pub use super::http::{Body, HttpService, PeerAddress};
+pub use adapter::{HttpEngine, dispatch};
+pub(crate) use listener::Address;
+pub use listener::Listener;
+pub use tokio_util::sync::CancellationToken;

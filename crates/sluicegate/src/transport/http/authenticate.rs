@@ -1,0 +1,120 @@
+//! Verifies bearer tokens, and tells clients where to get one (RFC 6750 and RFC 9728).
+
+use super::guard::origin_of;
+use super::settings::HttpSettings;
+use crate::auth::{Identity, PresentedToken, Verifier, is_scope, unauthenticated};
+use crate::error::{Error, Result};
+use crate::log::ThrottledLog;
+use http::{Uri, header, request::Parts};
+use serde_json::json;
+use sluicegate_wire::{ErrorClass, RpcError};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
+
+pub(super) struct Authentication {
+    pub(super) verifier: Option<Arc<dyn Verifier>>,
+    allows_anonymous: bool,
+    scopes: Vec<String>,
+    refusals: ThrottledLog,
+    pub(super) metadata: Option<Metadata>,
+}
+
+pub(super) struct Metadata {
+    url: String,
+    pub(super) document: Vec<u8>,
+}
+
+impl Authentication {
+    pub(super) fn new(
+        settings: &HttpSettings,
+        public_url: Option<&Uri>,
+        name: &str,
+    ) -> Result<Self> {
+        let mut metadata = None;
+        if let Some(issuer) = settings.verifier.as_ref().and_then(|verifier| verifier.issuer()) {
+            let resource = public_url
+                .and_then(|url| Some((origin_of(url)?, url.path().trim_end_matches('/'))));
+            let (origin, path) = resource.ok_or_else(|| {
+                Error::new("a server with an issuer must know its own URL; give it with Server::public_url or --public-url")
+            })?;
+            let mut document = json!({
+                "resource": format!("{origin}{path}"),
+                "resource_name": name,
+                "authorization_servers": [issuer],
+                "bearer_methods_supported": ["header"],
+            });
+            if !settings.sign_in_scopes.is_empty() {
+                document["scopes_supported"] = json!(settings.sign_in_scopes);
+            }
+            metadata = Some(Metadata {
+                url: format!("{origin}{METADATA_PATH}{path}"),
+                document: document.to_string().into(),
+            });
+        }
+        let (verifier, scopes) = (settings.verifier.clone(), settings.sign_in_scopes.clone());
+        Ok(Self {
+            verifier,
+            allows_anonymous: settings.allows_anonymous,
+            scopes,
+            refusals: ThrottledLog::default(),
+            metadata,
+        })
+    }
+
+    /// Swaps the request's token for an identity, if the server verifies tokens. The token leaves
+    /// the headers, so that nothing can pass it on.
+    pub(super) async fn identify(&self, request: &mut Parts) -> Result<(), RpcError> {
+        let Some(verifier) = &self.verifier else { return Ok(()) };
+        let presented = request.headers.remove(header::AUTHORIZATION).map(PresentedToken);
+        let Some(token) = presented.as_ref().and_then(PresentedToken::bearer) else {
+            let is_admitted =
+                self.allows_anonymous || request.extensions.get::<Identity>().is_some();
+            return if is_admitted { Ok(()) } else { Err(unauthenticated(&[])) };
+        };
+        let identity = verifier.verify(token).await.map_err(|error| {
+            let mut refusal = error.into_protocol("verifying a token");
+            if *refusal.class() == ErrorClass::InBand {
+                refusal = RpcError::unavailable("The token cannot be checked right now.");
+            }
+            self.refusals.warn(format_args!("{refusal}"));
+            refusal
+        })?;
+        request.extensions.insert(identity);
+        if let Some(presented) = presented {
+            request.extensions.insert(presented);
+        }
+        Ok(())
+    }
+
+    /// The `WWW-Authenticate` value for an error that signing in could cure.
+    pub(super) fn challenge(&self, class: &ErrorClass) -> Option<String> {
+        let (error, needed) = match class {
+            ErrorClass::Unauthenticated(scopes) => (None, &**scopes),
+            ErrorClass::InvalidToken => (Some("invalid_token"), ""),
+            ErrorClass::InsufficientScope(scopes) => (Some("insufficient_scope"), &**scopes),
+            _ => return None,
+        };
+        // Scopes come from tokens too, and must not break out of their quotes. A refresh token is
+        // the client's own concern, and nothing that this server needs.
+        let all = self.scopes.iter().map(String::as_str).chain(needed.split(' '));
+        let scopes: BTreeSet<_> =
+            all.filter(|scope| is_scope(scope) && *scope != "offline_access").collect();
+
+        let mut parameters = Vec::new();
+        if let Some(error) = error {
+            parameters.push(format!("error=\"{error}\""));
+        }
+        if !scopes.is_empty() {
+            parameters.push(format!("scope=\"{}\"", Vec::from_iter(scopes).join(" ")));
+        }
+        if let Some(metadata) = &self.metadata {
+            parameters.push(format!("resource_metadata=\"{}\"", metadata.url));
+        }
+        if parameters.is_empty() {
+            parameters.push("realm=\"mcp\"".into());
+        }
+        Some(format!("Bearer {}", parameters.join(", ")))
+    }
+}
