@@ -23,6 +23,9 @@ mod manual {
     #[doc = include_str!("../../docs/testing.md")]
     struct Testing;
 
+    #[doc = include_str!("../../docs/client.md")]
+    struct Client;
+
     #[doc = include_str!("../../docs/api.md")]
     struct Api;
 

@@ -37,7 +37,10 @@ pub(crate) async fn assert_agreement(mirror: &HttpService, json: &[u8]) {
     if let Ok(value) = serde_json::from_slice::<Value>(json) {
         if reply["result"]["isError"] == true {
             let why = reply["result"]["content"][0]["text"].as_str().unwrap_or_default();
-            return assert!(why.contains("not rounded") && has_float(&value), "{shown} got {reply}");
+            return assert!(
+                why.contains("not rounded") && has_float(&value),
+                "{shown} got {reply}"
+            );
         }
         for view in [0, 1] {
             let seen = reply["result"]["content"][view]["text"].as_str();

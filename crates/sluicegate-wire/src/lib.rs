@@ -7,11 +7,14 @@
 //! |---|---|
 //! | Cut a stdio stream into messages | [`framing`] |
 //! | Read a message from either side | [`parse`], on a [`json::Tape`] |
+//! | Read a server's message, and keep what it carries as bytes | [`Envelope`], [`RawJson`] |
+//! | Cut an HTTP body into events | [`sse`] |
 //! | Write a request or a notification | [`outgoing`] |
 //! | Write a response, in its revision's shape | [`Reply`] |
 //! | Mirror a request in HTTP headers | [`headers`] |
 
 mod content;
+mod envelope;
 mod error;
 pub mod framing;
 pub mod headers;
@@ -24,13 +27,16 @@ mod message;
 mod method;
 pub mod outgoing;
 mod payload;
+mod raw;
 mod relayed;
 mod reply;
 mod request;
 mod result;
 mod revision;
+pub mod sse;
 
 pub use content::{Annotations, Block, Content, Icon, ResourceContents, Role};
+pub use envelope::{Contents, Envelope};
 pub use error::{ErrorClass, RpcError, codes};
 pub use id::Id;
 pub use invalid::InvalidMessage;
@@ -39,6 +45,7 @@ pub use listing::{Cache, Definition, ListKind, ListedItem, ServerDescription, is
 pub use message::{Incoming, Message, Notification, Response, parse};
 pub use method::StandardMethod;
 pub use payload::{Payload, ServerInfo};
+pub use raw::{RawJson, RawObject};
 pub use relayed::Relayed;
 pub use reply::{Replies, Reply};
 pub use request::{Meta, Request, TraceContext};

@@ -3,10 +3,12 @@
 #![allow(clippy::unwrap_used)]
 
 mod author;
+mod client_conformance;
 mod clients;
 mod conformance;
 mod gitea;
 mod issuer;
 mod replicas;
+mod servers;
 mod store;
 mod support;

@@ -69,7 +69,8 @@ async fn a_function_becomes_a_compact_schema_that_clients_accept() {
 async fn arguments_are_decoded_with_their_defaults() {
     let client = shelf().await;
     assert_eq!(client.expect_text("search", json!({ "query": "ab" })).await, "top ab 10 None None");
-    let all = json!({ "query": "ab", "limit": 3, "order": "up", "inner": [{ "size": 1, "note": null }] });
+    let all =
+        json!({ "query": "ab", "limit": 3, "order": "up", "inner": [{ "size": 1, "note": null }] });
     assert_eq!(client.expect_text("search", all).await, "top ab 3 Some(Up) Some([(1, None)])");
 }
 

@@ -46,10 +46,8 @@ fn server() -> Server {
 #[tokio::test]
 async fn templates_give_typed_and_decoded_arguments() {
     let client = connect(server()).await;
-    let read = client
-        .request("resources/read", json!({ "uri": "notes://7?lines=2" }))
-        .await
-        .unwrap();
+    let read =
+        client.request("resources/read", json!({ "uri": "notes://7?lines=2" })).await.unwrap();
     assert_eq!(
         read["contents"],
         json!([{ "uri": "notes://7?lines=2", "mimeType": "text/markdown", "text": "note 7 Some(2)" }])

@@ -11,8 +11,7 @@ async fn asker(server: &Endpoint) -> Client {
 
 /// The params of the second round of `interview`.
 async fn second_round(client: &Client) -> Value {
-    let mut params =
-        json!({ "name": "interview", "arguments": { "topic": " of all" } });
+    let mut params = json!({ "name": "interview", "arguments": { "topic": " of all" } });
     params["requestState"] =
         client.request_once("tools/call", params.clone()).await.unwrap()["requestState"].take();
     params["inputResponses"] = json!({ "first": accept("a-private-answer") });
@@ -137,7 +136,8 @@ async fn a_changed_question_is_asked_again_and_a_swallowed_error_still_asks() {
             .and_then(Answer::accepted);
         format!("{first_run} {}", answer.map_or("swallowed".into(), |answer| answer.word))
     });
-    let client = Client::in_process(Server::new("s").state(AtomicU32::new(0)).tool(tool.read_only()));
+    let client =
+        Client::in_process(Server::new("s").state(AtomicU32::new(0)).tool(tool.read_only()));
     let client = client
         .revision(MODERN)
         .answers([accept("about none"), accept("about one")])
