@@ -1,10 +1,13 @@
 //! `sluicegate call`.
 
-use crate::target::{Failure, Outcome, Target};
+use crate::outcome::{Failure, Outcome};
+use crate::target::Target;
 use crate::terminal;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sluicegate::{Explain, Result};
+use sluicegate_client::{Notification, RawJson, RawObject};
+use sluicegate_test::Error;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -36,59 +39,53 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) async fn run(mut self) -> Outcome {
         let url = if self.target.has_command() { None } else { self.words.pop() };
-        let pairs = self.words.iter().map(|word| {
-            word.split_once('=')
-                .ok_or_else(|| Failure::Usage(format!("write the argument {word:?} as KEY=VALUE, and put the tool first and the URL last")))
-        });
-        let pairs = pairs.collect::<Result<Vec<_>, _>>()?;
-        if let Some((key, _)) = pairs.iter().find(|(key, value)| {
-            key.ends_with(':') && serde_json::from_str::<Value>(value).is_err()
-        }) {
-            return Err(Failure::Usage(format!("the value after {key}= is not JSON")));
-        }
-        let client = self.target.client(url.as_deref())?.tasks().on_notification(show_progress);
+        let pairs =
+            self.words.iter().map(|word| Pair::parse(word)).collect::<Result<Vec<_>, _>>()?;
+        let client = self.target.client(url.as_deref())?.tasks();
         let result = self.target.with(client, async |client| {
             let tools = client.tools().await?;
-            let properties = tools
-                .named(&self.tool)
-                .map_or(&Value::Null, |tool| &tool["inputSchema"]["properties"]);
-            let arguments = pairs.iter().map(|(key, text)| {
-                (key.trim_end_matches(':'), value(text, key.ends_with(':'), &properties[key]))
-            });
-            client.call_json(&self.tool, arguments.collect()).await
+            let schema = tools
+                .iter()
+                .find(|tool| tool.name() == self.tool)
+                .and_then(|tool| tool.get("inputSchema"));
+            let schema: Value = schema.and_then(|schema| schema.parse().ok()).unwrap_or_default();
+            let mut arguments = RawObject::default();
+            for pair in &pairs {
+                arguments.insert(pair.key.to_owned(), pair.value(&schema["properties"][pair.key]));
+            }
+            let result =
+                client.call(&self.tool, arguments).raw().on_notification(show_progress).await?;
+            Error::late_rejection(&result).map_or(Ok(result), Err)
         });
         let result = result.await?;
         if self.target.json {
-            terminal::print_json(&result);
+            terminal::print_raw_json(&result);
         } else {
-            self.show(&result).map_err(Failure::Local)?;
+            self.show(&result)?;
         }
-        Ok(if result["isError"] == true { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        let is_error = result.get("isError").is_some_and(|flag| flag.as_bytes() == b"true");
+        Ok(if is_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
-    fn show(&self, result: &Value) -> Result {
-        let blocks = result["content"].as_array().map_or(&[][..], Vec::as_slice);
-        for block in blocks {
+    fn show(&self, result: &RawJson) -> Result {
+        let blocks: Vec<Value> =
+            result.get("content").map(|blocks| blocks.parse()).transpose()?.unwrap_or_default();
+        for block in &blocks {
             let body = block.get("resource").unwrap_or(block);
-            terminal::print(&match (
-                body["text"].as_str(),
-                body["data"].as_str().or(body["blob"].as_str()),
-            ) {
-                (Some(text), _) => text.to_owned(),
-                (None, Some(data)) => format!(
-                    "saved {}",
-                    self.save(data, body["mimeType"].as_str().unwrap_or_default())?.display()
-                ),
-                (None, None) => body["uri"]
-                    .as_str()
-                    .map_or_else(|| block.to_string(), |uri| format!("link: {uri}")),
-            });
+            if let Some(text) = body["text"].as_str() {
+                terminal::print(text);
+            } else if let Some(data) = body["data"].as_str().or(body["blob"].as_str()) {
+                let path = self.save(data, body["mimeType"].as_str().unwrap_or_default())?;
+                terminal::print(&format!("saved {}", path.display()));
+            } else if let Some(uri) = body["uri"].as_str() {
+                terminal::print(&format!("link: {uri}"));
+            } else {
+                terminal::print(&block.to_string());
+            }
         }
-        result
-            .get("structuredContent")
-            .filter(|_| blocks.is_empty())
-            .into_iter()
-            .for_each(terminal::print_json);
+        if let Some(content) = result.get("structuredContent").filter(|_| blocks.is_empty()) {
+            terminal::print_raw_json(&content);
+        }
         Ok(())
     }
 
@@ -113,39 +110,61 @@ impl Options {
     }
 }
 
-fn value(text: &str, is_json: bool, schema: &Value) -> Value {
+/// One `KEY=VALUE` or `KEY:=VALUE`.
+struct Pair<'a> {
+    key: &'a str,
+    text: &'a str,
+    /// The text as JSON, with the digits that were typed.
+    json: Option<RawJson>,
+    is_forced: bool,
+}
+
+impl<'a> Pair<'a> {
+    fn parse(word: &'a str) -> Result<Self, Failure> {
+        let Some((key, text)) = word.split_once('=') else {
+            return Err(Failure::Usage(format!(
+                "write the argument {word:?} as KEY=VALUE, and put the tool first and the URL last"
+            )));
+        };
+        let (json, is_forced) = (RawJson::new(text.to_owned()).ok(), key.ends_with(':'));
+        if is_forced && json.is_none() {
+            return Err(Failure::Usage(format!("the value after {key}= is not JSON")));
+        }
+        Ok(Self { key: key.trim_end_matches(':'), text, json, is_forced })
+    }
+
+    fn value(&self, schema: &Value) -> RawJson {
+        match &self.json {
+            Some(json) if self.is_forced || !takes_text(schema) => json.clone(),
+            _ => json!(self.text).into(),
+        }
+    }
+}
+
+fn takes_text(schema: &Value) -> bool {
     let branches = ["anyOf", "oneOf"].iter().filter_map(|key| schema[key].as_array()).flatten();
-    let takes_text = branches.chain([schema]).any(|schema| match &schema["type"] {
+    branches.chain([schema]).any(|schema| match &schema["type"] {
         // A list that allows objects too is a wildcard, where JSON is more likely meant.
         Value::Array(kinds) => {
             kinds.contains(&json!("string")) && !kinds.contains(&json!("object"))
         }
         kind => kind == "string",
-    });
-    serde_json::from_str(text)
-        .ok()
-        .filter(|_| is_json || !takes_text)
-        .unwrap_or_else(|| text.into())
+    })
 }
 
-fn show_progress(notification: &Value) {
-    let (params, text) = (&notification["params"], |value: &Value| {
-        value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-    });
+fn show_progress(notification: &Notification) {
+    let params: Value = notification.params.parse().unwrap_or_default();
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let detail = |key: &str, before: &str| {
         params.get(key).map(|value| format!("{before}{}", text(value))).unwrap_or_default()
     };
-    match notification["method"].as_str() {
-        Some("notifications/progress") => terminal::note(
-            &[detail("progress", "progress "), detail("total", "/"), detail("message", " ")]
-                .concat(),
-        ),
-        Some("notifications/tasks") => {
-            terminal::note(&[detail("status", "task "), detail("statusMessage", ": ")].concat())
+    let parts = match &*notification.method {
+        "notifications/progress" => {
+            vec![detail("progress", "progress "), detail("total", "/"), detail("message", " ")]
         }
-        Some("notifications/message") => {
-            terminal::note(&[detail("level", ""), detail("data", ": ")].concat())
-        }
-        _ => {}
-    }
+        "notifications/tasks" => vec![detail("status", "task "), detail("statusMessage", ": ")],
+        "notifications/message" => vec![detail("level", ""), detail("data", ": ")],
+        _ => return,
+    };
+    terminal::note(&parts.concat());
 }

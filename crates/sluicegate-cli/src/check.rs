@@ -1,6 +1,7 @@
 //! `sluicegate check`.
 
-use crate::target::{Outcome, Target};
+use crate::outcome::Outcome;
+use crate::target::Target;
 use crate::terminal;
 use serde_json::{Value, json};
 use sluicegate_test::check::{self, Severity};
@@ -23,16 +24,16 @@ pub(crate) struct Options {
     target: Target,
 }
 
-fn call(text: &str) -> Result<(String, Value), serde_json::Error> {
+fn call(text: &str) -> Result<(String, Value), sluicegate_wire::json::DecodeError> {
     let (tool, arguments) = text.split_once('=').unwrap_or((text, "{}"));
-    Ok((tool.to_owned(), serde_json::from_str(arguments)?))
+    Ok((tool.to_owned(), sluicegate_wire::json::from_slice(arguments.as_bytes())?))
 }
 
 impl Options {
     pub(crate) async fn run(self) -> Outcome {
-        let report = check::run(self.target.client(self.url.as_deref())?, &self.call)
-            .await
-            .map_err(self.target.failure())?;
+        let server = self.target.probing_client(self.url.as_deref()).await?;
+        let report =
+            check::run(server, &self.call).await.map_err(|error| self.target.failure(error))?;
         if self.target.json {
             terminal::print_json(&json!(report));
         } else {
@@ -44,7 +45,9 @@ impl Options {
                 report.tools,
                 report.tool_list_bytes
             ));
-            report.findings.iter().for_each(|finding| _ = terminal::print(&finding.to_string()));
+            for finding in &report.findings {
+                terminal::print(&finding.to_string());
+            }
             let faults = report
                 .findings
                 .iter()

@@ -1,16 +1,19 @@
 //! `sluicegate list`.
 
-use crate::target::{Outcome, Target};
+use crate::outcome::Outcome;
+use crate::target::Target;
 use crate::terminal;
 use serde_json::{Value, json};
+use sluicegate_client::{Client, ListKind, RawJson, RawObject};
+use sluicegate_wire::codes;
 use std::process::ExitCode;
 
-/// Each list's capability, method and key, and the member that names an item of it.
-const LISTS: [[&str; 4]; 4] = [
-    ["tools", "tools/list", "tools", "name"],
-    ["prompts", "prompts/list", "prompts", "name"],
-    ["resources", "resources/list", "resources", "uri"],
-    ["resources", "resources/templates/list", "resourceTemplates", "uriTemplate"],
+/// Each list, with its capability and the member that names an item of it.
+const LISTS: [(ListKind, &str, &str); 4] = [
+    (ListKind::Tools, "tools", "name"),
+    (ListKind::Prompts, "prompts", "name"),
+    (ListKind::Resources, "resources", "uri"),
+    (ListKind::Templates, "resources", "uriTemplate"),
 ];
 
 #[derive(clap::Args)]
@@ -26,32 +29,32 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) async fn run(self) -> Outcome {
-        let listed = self.target.with(self.target.client(self.url.as_deref())?, async |client| {
-            let greeting = client.greeting();
-            let server = greeting
-                .get("serverInfo")
-                .unwrap_or(&greeting["_meta"]["io.modelcontextprotocol/serverInfo"]);
-            let mut listed = json!({ "server": server, "revision": client.revision() });
-            for [_, method, key, _] in LISTS
-                .iter()
-                .filter(|[capability, ..]| greeting["capabilities"].get(capability).is_some())
-            {
-                match client.list(method, key).await {
-                    // Many servers that have resources have no method for templates.
-                    Err(error) if error.code() == Some(-32601) => {}
-                    items => listed[key] = items?.into(),
-                }
-            }
-            Ok(listed)
-        });
-        let listed = listed.await?;
+        let client = self.target.client(self.url.as_deref())?;
+        let listed = self.target.with(client, async |client| Ok(list_all(client).await?)).await?;
         if self.target.json {
-            terminal::print_json(&listed);
+            terminal::print_raw_json(&listed);
         } else {
-            terminal::print(&describe(&listed));
+            terminal::print(&describe(&listed.parse()?));
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+async fn list_all(client: &Client) -> sluicegate_client::Result<RawJson> {
+    let (server, mut listed) = (client.server(), RawObject::default());
+    listed.insert("server", server.implementation());
+    listed.insert("revision", json!(server.revision()));
+    for (kind, ..) in LISTS.into_iter().filter(|(_, capability, _)| server.offers(capability)) {
+        match client.list(kind).await {
+            // Many servers that have resources have no method for templates.
+            Err(error) if error.code() == Some(codes::UNKNOWN_METHOD) => {}
+            items => listed.insert(
+                kind.member(),
+                RawJson::from_iter(items?.iter().map(|item| item.json().clone())),
+            ),
+        }
+    }
+    Ok(listed.into())
 }
 
 fn describe(listed: &Value) -> String {
@@ -64,7 +67,8 @@ fn describe(listed: &Value) -> String {
         line(&listed["server"]["version"]),
         line(&listed["revision"])
     );
-    for [.., key, name] in LISTS {
+    for (kind, _, name) in LISTS {
+        let key = kind.member();
         let Some(items) = listed[key].as_array().filter(|items| !items.is_empty()) else {
             continue;
         };
@@ -74,11 +78,10 @@ fn describe(listed: &Value) -> String {
                 .as_bool()
                 .map_or("", |reads| if reads { "  [reads]" } else { "  [writes]" });
             text += &format!("\n  {}{}{effect}", line(&item[name]), signature(item));
-            text.extend(
-                Some(line(&item["description"]))
-                    .filter(|line| !line.is_empty())
-                    .map(|line| format!("\n      {line}")),
-            );
+            let description = line(&item["description"]);
+            if !description.is_empty() {
+                text += &format!("\n      {description}");
+            }
         }
     }
     text

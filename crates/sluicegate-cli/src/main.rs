@@ -5,6 +5,8 @@ mod call;
 mod check;
 mod docs;
 mod list;
+mod login;
+mod outcome;
 mod serving;
 mod target;
 mod terminal;
@@ -24,6 +26,7 @@ Examples:
   sluicegate list http://127.0.0.1:8017/mcp
   sluicegate call extract path=report.pdf pages=1-3 -- sluicegate docs --root .
   sluicegate check -- python server.py
+  sluicegate login https://mcp.example.com/mcp
 
 Exit codes: 0 success; 1 an error, a tool error or a fault found; 2 wrong usage;
 3 the server could not be reached; 4 the server refused the credential.";
@@ -44,6 +47,10 @@ enum Command {
     Call(call::Options),
     /// Report what would break an MCP server in real use
     Check(check::Options),
+    /// Sign in to an MCP server, for list, call and check
+    Login(login::Login),
+    /// Forget and revoke the tokens for an MCP server
+    Logout(login::Logout),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -62,9 +69,11 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Api(options) => options.run().await?,
         Command::Docs(options) => options.run().await?,
         Command::Extract(options) => options.run().await?,
-        Command::List(options) => return target::conclude(options.run()).await,
-        Command::Call(options) => return target::conclude(options.run()).await,
-        Command::Check(options) => return target::conclude(options.run()).await,
+        Command::List(options) => return outcome::conclude(options.run()).await,
+        Command::Call(options) => return outcome::conclude(options.run()).await,
+        Command::Check(options) => return outcome::conclude(options.run()).await,
+        Command::Login(options) => return outcome::conclude(options.run()).await,
+        Command::Logout(options) => return outcome::conclude(options.run()).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "sluicegate", &mut script);

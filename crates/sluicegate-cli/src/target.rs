@@ -1,13 +1,13 @@
-//! The server that `list`, `call` and `check` talk to, and how they end.
+//! The server that `list`, `call` and `check` talk to.
 
+use crate::login::Access;
+use crate::outcome::Failure;
 use crate::terminal;
-use clap::error::ErrorKind as Usage;
-use serde_json::json;
-use sluicegate::egress::ClientBuilder as Egress;
-use sluicegate::{Explain, Revision};
-use sluicegate_test::{Client, ClientBuilder, Endpoint, Error, ErrorKind, Framing};
-use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use sluicegate::Revision;
+use sluicegate::egress::{AddressClass, Url};
+use sluicegate_client::auth::OAuth;
+use sluicegate_client::{Client, ClientBuilder, Command, Skipped};
+use sluicegate_test::{self as kit, Endpoint, Error, Framing};
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -24,9 +24,8 @@ pub(crate) struct Target {
     /// Frame stdio messages with Content-Length
     #[arg(long)]
     content_length: bool,
-    /// Also trust the certificate authorities in this PEM file
-    #[arg(long, value_name = "FILE")]
-    ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    access: Access,
     /// How long to wait for each message
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
@@ -40,14 +39,10 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
-pub(crate) enum Failure {
-    Usage(String),
-    Local(sluicegate::Error),
-    /// With whether to print it as JSON.
-    Server(Error, bool),
+enum Server<'a> {
+    Url(&'a str),
+    Command { program: &'a str, arguments: &'a [String] },
 }
-
-pub(crate) type Outcome = Result<ExitCode, Failure>;
 
 impl Target {
     pub(crate) fn has_command(&self) -> bool {
@@ -55,44 +50,71 @@ impl Target {
     }
 
     pub(crate) fn client(&self, url: Option<&str>) -> Result<ClientBuilder, Failure> {
-        let client = match (url, &self.command[..]) {
-            (Some(url), []) if crate::is_web_url(url) => {
-                let ca = self.ca_file.as_ref().map(|path| {
-                    std::fs::read(path).explain(format!("cannot read {}", path.display()))
-                });
-                let settings = ca
-                    .transpose()
-                    .map_err(Failure::Local)?
-                    .into_iter()
-                    .fold(Egress::default(), Egress::add_ca);
-                Client::at(Endpoint::through(url, settings).map_err(self.failure())?)
+        let mut client = match self.server(url)? {
+            Server::Url(url) => {
+                let mut client = Client::http(url).egress(self.access.egress()?);
+                for (name, value) in &self.header {
+                    client = client.header(name, value);
+                }
+                match self.stored_tokens(url) {
+                    Some(oauth) => client.oauth(oauth),
+                    None => client,
+                }
             }
-            (None, [program, arguments @ ..]) => {
-                let mut command = Command::new(program);
-                command.args(arguments);
-                Client::spawn(command).framing(if self.content_length {
-                    Framing::ContentLength
-                } else {
-                    Framing::Lines
-                })
-            }
-            _ => {
-                return Err(Failure::Usage(
-                    "name one server: an http or https URL, or a command after `--`".into(),
-                ));
+            Server::Command { program, arguments } => {
+                // A command that is typed in a shell is expected to get that shell's environment.
+                let mut command = Command::new(program).args(arguments).inherit_env();
+                for (name, value) in &self.header {
+                    command = command.env(kit::header_variable(name), value);
+                }
+                Client::command(command).framing(self.framing().into())
             }
         };
-        let client =
-            self.header.iter().fold(client, |client, (name, value)| client.header(name, value));
-        Ok(self
-            .revision
-            .into_iter()
-            .fold(client, ClientBuilder::revision)
-            .timeout(Duration::from_secs(self.timeout.into())))
+        if let Some(revision) = self.revision {
+            client = client.revision(revision);
+        }
+        Ok(client.timeout(self.timeout()).on_skipped(|skipped| {
+            if let Skipped::Text(text) = skipped {
+                let text = String::from_utf8_lossy(text);
+                terminal::note(&format!(
+                    "warning: the server sent this, which is not protocol: {text:.400}"
+                ));
+            }
+        }))
     }
 
-    pub(crate) fn failure(&self) -> impl Fn(Error) -> Failure {
-        |error| Failure::Server(error, self.json)
+    /// For `check`, which also sends what no real client would.
+    pub(crate) async fn probing_client(
+        &self,
+        url: Option<&str>,
+    ) -> Result<kit::ClientBuilder, Failure> {
+        let mut client = match self.server(url)? {
+            Server::Url(url) => {
+                let endpoint = Endpoint::through(url, self.access.egress()?);
+                let mut endpoint = endpoint.map_err(|error| self.failure(error))?;
+                if self.stored_tokens(url).is_some() {
+                    let header = self.client(Some(url))?.authorization().await;
+                    if let Some(header) = header.map_err(|error| self.failure(error))? {
+                        endpoint = endpoint
+                            .header("authorization", &String::from_utf8_lossy(header.as_bytes()));
+                    }
+                }
+                kit::Client::at(endpoint)
+            }
+            Server::Command { program, arguments } => {
+                let mut command = std::process::Command::new(program);
+                command.args(arguments);
+                kit::Client::spawn(command).framing(self.framing())
+            }
+        };
+        for (name, value) in &self.header {
+            client = client.header(name, value);
+        }
+        Ok(client.timeout(self.timeout()))
+    }
+
+    pub(crate) fn failure(&self, error: impl Into<Error>) -> Failure {
+        Failure::Server { error: error.into(), as_json: self.json }
     }
 
     /// Runs `work` on a connection, which is closed whatever comes of it.
@@ -101,49 +123,38 @@ impl Target {
         client: ClientBuilder,
         work: impl AsyncFnOnce(&Client) -> Result<T, Error>,
     ) -> Result<T, Failure> {
-        let client = client.connect().await.map_err(self.failure())?;
+        let client = client.connect().await.map_err(|error| self.failure(error))?;
         let outcome = work(&client).await;
-        client
-            .close()
-            .await
-            .err()
-            .into_iter()
-            .for_each(|error| terminal::note(&format!("warning: {error}")));
-        outcome.map_err(self.failure())
+        if let Err(error) = client.close().await {
+            terminal::note(&format!("warning: {error}"));
+        }
+        outcome.map_err(|error| self.failure(error))
     }
-}
 
-/// Ctrl-C drops the command, which ends any server that it started.
-pub(crate) async fn conclude(
-    command: impl Future<Output = Outcome>,
-) -> sluicegate::Result<ExitCode> {
-    let outcome = tokio::select! {
-        outcome = command => outcome,
-        _ = tokio::signal::ctrl_c() => Ok(ExitCode::from(130)),
-    };
-    let (error, as_json) = match outcome {
-        Ok(code) => return Ok(code),
-        Err(Failure::Local(error)) => return Err(error),
-        Err(Failure::Usage(why)) => clap::Error::raw(Usage::InvalidValue, why + "\n").exit(),
-        Err(Failure::Server(error, as_json)) => (error, as_json),
-    };
-    if as_json {
-        let (kind, data) = (
-            format!("{:?}", error.kind()).to_lowercase(),
-            error.rpc().and_then(|rpc| rpc.data.as_ref()),
-        );
-        terminal::print_json(
-            &json!({ "error": { "kind": kind, "message": error.message(), "code": error.code(), "data": data, "status": error.status() } }),
-        );
-    } else {
-        terminal::note(&format!("error: {error}"));
+    fn server<'a>(&'a self, url: Option<&'a str>) -> Result<Server<'a>, Failure> {
+        match (url, &self.command[..]) {
+            (Some(url), []) if crate::is_web_url(url) => Ok(Server::Url(url)),
+            (None, [program, arguments @ ..]) => Ok(Server::Command { program, arguments }),
+            _ => Err(Failure::Usage(
+                "name one server: an http or https URL, or a command after `--`".into(),
+            )),
+        }
     }
-    let is_refusal = matches!(error.status(), Some(401 | 403)) || error.rejection().is_some();
-    Ok(ExitCode::from(if is_refusal {
-        4
-    } else if error.kind() == ErrorKind::Rpc {
-        1
-    } else {
-        3
-    }))
+
+    /// A credential on the command line wins, and no token crosses a network unencrypted.
+    fn stored_tokens(&self, url: &str) -> Option<OAuth> {
+        let has_own =
+            self.header.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+        let is_secure = Url::parse(url)
+            .is_ok_and(|url| url.scheme() == "https" || AddressClass::is_this_machine(&url));
+        self.access.store().filter(|_| is_secure && !has_own).map(OAuth::stored)
+    }
+
+    fn framing(&self) -> Framing {
+        if self.content_length { Framing::ContentLength } else { Framing::Lines }
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout.into())
+    }
 }

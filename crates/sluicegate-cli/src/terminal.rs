@@ -32,6 +32,11 @@ pub(crate) fn print_json(value: &Value) {
     print(&format!("{value:#}"));
 }
 
+/// Prints JSON as it was written. Outside its strings a carriage return is only white space.
+pub(crate) fn print_raw_json(json: &impl ToString) {
+    print(&json.to_string().replace('\r', ""));
+}
+
 pub(crate) fn note(text: &str) {
     _ = writeln!(std::io::stderr(), "{}", defused(text));
 }

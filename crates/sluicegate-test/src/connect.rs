@@ -1,83 +1,86 @@
 //! The settings of a client, and its handshake.
 
 use crate::DEFAULT_TIMEOUT;
-use crate::client::Client;
+use crate::client::{Client, Peer};
 use crate::endpoint::Endpoint;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::frames::Framing;
 use crate::process::Process;
-use crate::transport::{Channel, Transport};
+use crate::streams::Streams;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sluicegate::{Revision, Server};
+use sluicegate::{Identity, Revision, RpcError, Server};
+use sluicegate_client::{Notification, Question, RawJson, Skipped};
 use std::collections::VecDeque;
+use std::future::{Ready, ready};
+use std::io;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How long an older server, which may ignore the probe, delays a connection.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
-
-type Answerer = Arc<dyn Fn(&str, &Value) -> Option<Value> + Send + Sync>;
-type Observer = Arc<dyn Fn(&Value) + Send + Sync>;
+const NOTIFICATIONS_KEPT: usize = 100_000;
+/// A call with its questions and its task may last this many timeouts.
+const TIMEOUTS_FOR_A_CALL: u32 = 20;
 
 /// A client that has not connected yet.
 #[must_use = "call `connect`"]
 pub struct ClientBuilder {
-    way: Way,
+    target: Target,
     revision: Option<Revision>,
     framing: Framing,
     headers: Vec<(String, String)>,
-    manner: Manner,
-}
-
-enum Way {
-    Spawn(Command),
-    Http(Result<Endpoint>),
-}
-
-/// How a client behaves once it is connected.
-#[derive(Clone)]
-pub(crate) struct Manner {
-    pub(crate) capabilities: Value,
+    identity: Option<Identity>,
+    capabilities: Vec<(String, Value)>,
     pub(crate) timeout: Duration,
-    pub(crate) answerer: Option<Answerer>,
-    pub(crate) observer: Option<Observer>,
+    answerer: Answerer,
+    observer: Option<Observer>,
+    /// For `check`, to which stray output is a finding that must not stop the other checks.
+    pub(crate) tolerates_stray: bool,
+}
+
+enum Target {
+    Command(Arc<Mutex<Command>>),
+    Http(Result<Endpoint>),
 }
 
 impl Client {
     /// A client of a server that is started by this command, and ended when the client is dropped.
     pub fn spawn(command: Command) -> ClientBuilder {
-        ClientBuilder::new(Way::Spawn(command))
+        ClientBuilder::new(Target::Command(Arc::new(command.into())))
     }
 
     /// A client of the server at this URL.
     pub fn http(url: &str) -> ClientBuilder {
-        ClientBuilder::new(Way::Http(Endpoint::new(url)))
+        ClientBuilder::new(Target::Http(Endpoint::new(url)))
     }
 
     /// A client that calls a Sluicegate server through all of its HTTP logic, with no socket.
     pub fn in_process(server: Server) -> ClientBuilder {
         let service =
             server.path("/mcp").into_service().map_err(|error| Error::setup(format!("{error:?}")));
-        ClientBuilder::new(Way::Http(service.map(Endpoint::in_process)))
+        ClientBuilder::new(Target::Http(service.map(Endpoint::in_process)))
     }
 
-    /// A client of an endpoint, such as one that several clients share.
+    /// A client of an endpoint, such as a router of your own, or one that several clients share.
     pub fn at(endpoint: Endpoint) -> ClientBuilder {
-        ClientBuilder::new(Way::Http(Ok(endpoint)))
+        ClientBuilder::new(Target::Http(Ok(endpoint)))
     }
 }
 
 impl ClientBuilder {
-    fn new(way: Way) -> Self {
-        let manner = Manner {
-            capabilities: json!({}),
+    fn new(target: Target) -> Self {
+        Self {
+            target,
+            revision: None,
+            framing: Framing::Lines,
+            headers: Vec::new(),
+            identity: None,
+            capabilities: Vec::new(),
             timeout: DEFAULT_TIMEOUT,
-            answerer: None,
+            answerer: Answerer(None),
             observer: None,
-        };
-        Self { way, revision: None, framing: Framing::Lines, headers: Vec::new(), manner }
+            tolerates_stray: false,
+        }
     }
 
     /// Speaks this revision. By default the client tries the newest, and falls back to `initialize`.
@@ -99,15 +102,21 @@ impl ClientBuilder {
         self
     }
 
+    /// Calls as this caller, with no token. It works only for a server in this process.
+    pub fn identity(mut self, identity: Identity) -> Self {
+        self.identity = Some(identity);
+        self
+    }
+
     /// Replaces the 30 seconds that the client waits for each message.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.manner.timeout = timeout;
+        self.timeout = timeout;
         self
     }
 
     /// Declares one capability, replacing any earlier declaration of it.
     pub fn capability(mut self, name: &str, settings: Value) -> Self {
-        self.manner.capabilities[name] = settings;
+        self.capabilities.push((name.to_owned(), settings));
         self
     }
 
@@ -128,7 +137,7 @@ impl ClientBuilder {
         mut self,
         answerer: impl Fn(&str, &Value) -> Option<Value> + Send + Sync + 'static,
     ) -> Self {
-        self.manner.answerer = Some(Arc::new(answerer));
+        self.answerer = Answerer(Some(Arc::new(answerer)));
         self.capability("elicitation", json!({ "form": {}, "url": {} }))
             .capability("sampling", json!({}))
             .capability("roots", json!({}))
@@ -136,101 +145,190 @@ impl ClientBuilder {
 
     /// Shows each notification to `observer` as it comes.
     pub fn on_notification(mut self, observer: impl Fn(&Value) + Send + Sync + 'static) -> Self {
-        self.manner.observer = Some(Arc::new(observer));
+        self.observer = Some(Arc::new(observer));
         self
     }
 
     /// Starts or reaches the server, and greets it.
-    pub async fn connect(mut self) -> Result<Client> {
-        if let Some(revision) = self.revision {
-            return self.open(revision)?.greet(self.manner.timeout).await;
-        }
-        let newest = self.open(Revision::ALL[0])?;
-        let patience = if newest.process().is_some() {
-            PROBE_TIMEOUT.min(self.manner.timeout)
-        } else {
-            self.manner.timeout
-        };
-        match newest.greet(patience).await {
-            // Some older servers exit on the probe, so the second try starts afresh.
-            Err(error) if error.kind() != ErrorKind::Setup => {
-                self.open(Revision::V2025_11_25)?.greet(self.manner.timeout).await
+    pub async fn connect(self) -> Result<Client> {
+        self.connect_as(self.revision, self.timeout).await
+    }
+
+    /// `timeout` is for the handshake.
+    pub(crate) async fn connect_as(
+        &self,
+        revision: Option<Revision>,
+        timeout: Duration,
+    ) -> Result<Client> {
+        let notifications = Notifications { kept: Arc::default(), observer: self.observer.clone() };
+        let (outcome, server) = match &self.target {
+            Target::Http(endpoint) => {
+                let endpoint = self.endpoint(endpoint.as_ref().map_err(Error::setup)?)?;
+                let builder = self.configure(endpoint.client()?, revision, timeout);
+                (builder.connect().await, Peer::Http(endpoint))
             }
-            connected => connected,
+            Target::Command(command) => {
+                let latest = Arc::default();
+                let builder = self.spawner(command, &latest, notifications.clone())?;
+                let outcome = self.configure(builder, revision, timeout).connect().await;
+                let process = latest.lock().process.take();
+                match (process, outcome) {
+                    (Some(process), outcome) => (outcome, Peer::Process(process)),
+                    (None, outcome) => {
+                        return Err(Error::setup(outcome.expect_err("nothing started")));
+                    }
+                }
+            }
+        };
+        let inner = match server.explain("the handshake", outcome).await {
+            Ok(inner) => inner,
+            Err(error) => {
+                if let Peer::Process(process) = &server {
+                    process.stop();
+                }
+                return Err(error);
+            }
+        };
+        let greeting = inner.server().json().parse().unwrap_or_default();
+        Ok(Client {
+            inner,
+            server,
+            greeting,
+            timeout: self.timeout,
+            answerer: self.answerer.clone(),
+            notifications,
+        })
+    }
+
+    fn configure(
+        &self,
+        mut builder: sluicegate_client::ClientBuilder,
+        revision: Option<Revision>,
+        timeout: Duration,
+    ) -> sluicegate_client::ClientBuilder {
+        if let Some(revision) = revision {
+            builder = builder.revision(revision);
+        }
+        for (name, settings) in &self.capabilities {
+            builder = builder.capability(name, settings.clone());
+        }
+        if self.answerer.0.is_some() {
+            let answerer = self.answerer.clone();
+            builder = builder.on_question(move |question| answerer.answer(&question));
+        }
+        builder
+            .name(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"))
+            .timeout(timeout)
+            .max_time(self.timeout.saturating_mul(TIMEOUTS_FOR_A_CALL))
+            .max_message_bytes(crate::frames::MAX_MESSAGE_BYTES)
+            .reconnect(false)
+            .clean_up(false)
+            .listen_at_once(false)
+    }
+
+    fn endpoint(&self, base: &Endpoint) -> Result<Endpoint> {
+        let mut endpoint = base.clone().timeout(self.timeout);
+        for (name, value) in &self.headers {
+            endpoint = endpoint.header(name, value);
+        }
+        match &self.identity {
+            Some(identity) => endpoint.identity(identity.clone()),
+            None => Ok(endpoint),
         }
     }
 
-    /// A connection on which nothing has been sent.
-    pub(crate) fn open(&mut self, revision: Revision) -> Result<Client> {
-        let transport = match &mut self.way {
-            Way::Http(Err(error)) => return Err(Error::setup(error)),
-            Way::Http(Ok(endpoint)) => {
-                let endpoint = endpoint.clone().timeout(self.manner.timeout);
-                Transport::Http(
-                    self.headers
-                        .iter()
-                        .fold(endpoint, |endpoint, (name, value)| endpoint.header(name, value)),
-                )
+    /// The client may start the command twice, as some older servers exit on its probe. Messages
+    /// that are not for the client go to the process's inbox, where raw probes wait for them.
+    fn spawner(
+        &self,
+        command: &Arc<Mutex<Command>>,
+        latest: &Arc<Mutex<Latest>>,
+        notifications: Notifications,
+    ) -> Result<sluicegate_client::ClientBuilder> {
+        if self.identity.is_some() {
+            return Err(Error::setup("an identity can be given only to a server in this process"));
+        }
+        for (name, value) in &self.headers {
+            command.lock().env(crate::header_variable(name), value);
+        }
+        let (framing, timeout, tolerates_stray) =
+            (self.framing, self.timeout, self.tolerates_stray);
+        let (command, slot) = (command.clone(), latest.clone());
+        let spawn = move || {
+            let earlier = slot.lock().process.take();
+            if let Some(earlier) = earlier {
+                earlier.stop();
             }
-            Way::Spawn(command) => {
-                for (name, value) in &self.headers {
-                    command.env(
-                        format!(
-                            "SLUICEGATE_HEADER_{}",
-                            name.to_ascii_uppercase().replace('-', "_")
-                        ),
-                        value,
-                    );
-                }
-                Transport::Process(
-                    Process::spawn_framed(command, self.framing)?.timeout(self.manner.timeout),
-                )
-            }
+            let process = Process::spawn_framed(&mut command.lock(), framing);
+            let mut process =
+                process.map_err(|error| io::Error::other(error.to_string()))?.timeout(timeout);
+            process.tolerates_stray = tolerates_stray;
+            let streams = process.streams.attach();
+            *slot.lock() = Latest { streams: process.streams.clone(), process: Some(process) };
+            Ok(streams)
         };
-        Ok(Client::new(transport, revision, self.manner.clone()))
+        let (for_skipped, for_general) = (latest.clone(), latest.clone());
+        let builder = sluicegate_client::Client::io_with(move || ready(spawn()))
+            .framing(framing.into())
+            .on_skipped(move |skipped| {
+                if let Skipped::Message(message) = skipped {
+                    for_skipped.lock().streams.add_to_inbox(message.parse().unwrap_or_default());
+                }
+            })
+            .on_notification(move |notification| match notification.log() {
+                Some(_) => notifications.add(notification),
+                None => for_general.lock().streams.add_to_inbox(to_message(notification)),
+            });
+        Ok(builder)
     }
 }
 
-impl Client {
-    async fn greet(mut self, timeout: Duration) -> Result<Self> {
-        match self.handshake(timeout).await {
-            Ok(()) => Ok(self),
-            Err(error) => {
-                self.process().and_then(Process::stop);
-                Err(error)
-            }
+/// The process that was started last. The client takes it once it has connected.
+#[derive(Default)]
+struct Latest {
+    process: Option<Process>,
+    streams: Arc<Streams>,
+}
+
+type Script = Arc<dyn Fn(&str, &Value) -> Option<Value> + Send + Sync>;
+type Observer = Arc<dyn Fn(&Value) + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Answerer(Option<Script>);
+
+impl Answerer {
+    pub(crate) fn answer(&self, question: &Question) -> Ready<Result<RawJson, RpcError>> {
+        let params = question.params.parse().unwrap_or_default();
+        let answer = self.0.as_ref().and_then(|script| script(&question.method, &params));
+        ready(answer.map(RawJson::from).ok_or_else(|| RpcError::new(-32603, params.to_string())))
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Notifications {
+    kept: Arc<Mutex<VecDeque<Value>>>,
+    observer: Option<Observer>,
+}
+
+impl Notifications {
+    pub(crate) fn add(&self, notification: &Notification) {
+        let message = to_message(notification);
+        if let Some(observer) = &self.observer {
+            observer(&message);
         }
+        let mut kept = self.kept.lock();
+        if kept.len() == NOTIFICATIONS_KEPT {
+            kept.pop_front();
+        }
+        kept.push_back(message);
     }
 
-    pub(crate) async fn handshake(&mut self, timeout: Duration) -> Result {
-        if self.revision.is_stateless() {
-            self.greeting = self.exchange("server/discover", json!({}), timeout).await?.0;
-            let versions = self.greeting["supportedVersions"].as_array();
-            if !versions.is_some_and(|versions| versions.contains(&json!(self.revision))) {
-                return Err(Error::new(
-                    ErrorKind::Malformed,
-                    format!("server/discover does not list {}", self.revision),
-                ));
-            }
-            return Ok(());
-        }
-        let params = json!({ "protocolVersion": self.revision, "capabilities": self.manner.capabilities, "clientInfo": Self::info() });
-        let (greeting, channel) = self.exchange("initialize", params, timeout).await?;
-        let session = match channel {
-            Channel::Http { reply, .. } => reply.header("mcp-session-id").map(str::to_owned),
-            Channel::Process { .. } => None,
-        };
-        let agreed = serde_json::from_value(greeting["protocolVersion"].clone());
-        self.revision = agreed.map_err(|_| {
-            Error::new(ErrorKind::Malformed, "initialize gave no known protocolVersion")
-        })?;
-        self.greeting = greeting;
-        if let Transport::Http(endpoint) = &mut self.transport {
-            let known = endpoint.clone().header("mcp-protocol-version", self.revision.as_str());
-            *endpoint = session
-                .iter()
-                .fold(known, |endpoint, session| endpoint.header("mcp-session-id", session));
-        }
-        self.notify("notifications/initialized", json!({})).await
+    pub(crate) fn take(&self) -> Vec<Value> {
+        std::mem::take(&mut *self.kept.lock()).into()
     }
+}
+
+pub(crate) fn to_message(notification: &Notification) -> Value {
+    let params: Value = notification.params.parse().unwrap_or_default();
+    json!({ "jsonrpc": "2.0", "method": notification.method, "params": params })
 }

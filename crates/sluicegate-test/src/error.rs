@@ -1,8 +1,10 @@
 //! Failures, each with the evidence that a person needs to find its cause.
 
-use serde_json::Value;
+use serde_json::json;
 use sluicegate::{Rejection, RpcError};
+use sluicegate_client::RawJson;
 use std::fmt;
+use std::time::Duration;
 
 /// The result of talking to a server.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -26,21 +28,33 @@ pub enum ErrorKind {
 }
 
 /// A failed request. It prints with the server's stderr and the last messages, where there are any.
-pub struct Error(Box<Inner>);
+pub struct Error(Box<Details>);
 
-struct Inner {
+struct Details {
     kind: ErrorKind,
     message: String,
     rpc: Option<RpcError>,
     rejection: Option<Rejection>,
     http: Option<(u16, Option<String>)>,
+    is_outcome_unknown: bool,
     evidence: String,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let (rpc, rejection, http, evidence) = Default::default();
-        Self(Box::new(Inner { kind, message: message.into(), rpc, rejection, http, evidence }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            rpc: None,
+            rejection: None,
+            http: None,
+            is_outcome_unknown: false,
+            evidence: String::new(),
+        }))
+    }
+
+    pub(crate) fn timeout(waited: Duration, awaited: &str) -> Self {
+        Self::new(ErrorKind::Timeout, format!("waited {waited:?} for {awaited}"))
     }
 
     pub(crate) fn setup(error: impl fmt::Display) -> Self {
@@ -54,20 +68,24 @@ impl Error {
         )
     }
 
-    /// The failure that a JSON-RPC response holds, as its error or as a late rejection.
-    pub(crate) fn in_response(response: &Value) -> Option<Self> {
-        let rejection = Rejection::from_response(response);
-        let late = rejection.as_ref().map(|_| &response["result"]["_meta"]["sluicegate/error"]);
-        let reported = response.get("error").or(late)?;
-        let Ok(rpc) = serde_json::from_value::<RpcError>(reported.clone()) else {
-            return Some(Self::new(
-                ErrorKind::Malformed,
-                format!("this is not a JSON-RPC error: {reported}"),
-            ));
-        };
+    /// The rejection that a Sluicegate server put in a tool's result, because the response's
+    /// status had already gone out.
+    pub fn late_rejection(result: &RawJson) -> Option<Self> {
+        let rpc: RpcError = result.get("_meta")?.object()?.parse("sluicegate/error")?;
+        Some(Self::from_rpc(rpc)).filter(|error| error.rejection().is_some())
+    }
+
+    fn from_rpc(rpc: RpcError) -> Self {
         let mut error = Self::new(ErrorKind::Rpc, &rpc.message);
-        (error.0.rpc, error.0.rejection) = (Some(rpc), rejection);
-        Some(error)
+        error.0.rejection = Rejection::from_response(&json!({ "error": rpc }));
+        error.0.rpc = Some(rpc);
+        error
+    }
+
+    /// An error over HTTP that has no status of its own came in a response with 200.
+    pub(crate) fn with_default_status(mut self) -> Self {
+        self.0.http.get_or_insert((200, None));
+        self
     }
 
     pub(crate) fn over_http(mut self, status: u16, challenge: Option<&str>) -> Self {
@@ -88,6 +106,11 @@ impl Error {
     /// The server's message, or else what happened.
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// Whether a request that may write could have taken effect, although it failed.
+    pub fn is_outcome_unknown(&self) -> bool {
+        self.0.is_outcome_unknown
     }
 
     /// The JSON-RPC error, whole.
@@ -121,13 +144,56 @@ impl Error {
     }
 }
 
+impl From<sluicegate_client::Error> for Error {
+    fn from(source: sluicegate_client::Error) -> Self {
+        use sluicegate_client::ErrorKind as Kind;
+        let kind = match source.kind() {
+            Kind::Http => ErrorKind::Http,
+            Kind::Closed => ErrorKind::Eof,
+            Kind::Timeout => ErrorKind::Timeout,
+            Kind::Malformed => ErrorKind::Malformed,
+            _ => ErrorKind::Setup,
+        };
+        let mut error = match source.rpc() {
+            Some(rpc) => Self::from_rpc(rpc.clone()),
+            None => Self::new(kind, with_root_cause(source.message(), &source)),
+        };
+        error.0.http =
+            source.status().map(|status| (status, source.challenge().map(str::to_owned)));
+        error.0.is_outcome_unknown = source.is_outcome_unknown();
+        if !source.stderr().is_empty() {
+            error.0.evidence += &format!("\n--- server's stderr ---\n{}", source.stderr());
+        }
+        error
+    }
+}
+
+impl From<sluicegate_egress::Error> for Error {
+    fn from(source: sluicegate_egress::Error) -> Self {
+        sluicegate_client::Error::from(source).into()
+    }
+}
+
+fn with_root_cause(message: &str, error: &dyn std::error::Error) -> String {
+    let root = std::iter::successors(error.source(), |cause| cause.source()).last();
+    match root.map(ToString::to_string) {
+        Some(root) if !message.contains(&root) => format!("{message}: {root}"),
+        _ => message.to_owned(),
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.message())?;
-        self.code().map_or(Ok(()), |code| write!(f, " [JSON-RPC error {code}]"))?;
-        self.status()
-            .filter(|&status| status != 200)
-            .map_or(Ok(()), |status| write!(f, " [HTTP {status}]"))?;
+        if let Some(code) = self.code() {
+            write!(f, " [JSON-RPC error {code}]")?;
+        }
+        if let Some(status) = self.status().filter(|&status| status != 200) {
+            write!(f, " [HTTP {status}]")?;
+        }
+        if self.is_outcome_unknown() {
+            f.write_str(". The outcome is unknown: check before you repeat the call")?;
+        }
         f.write_str(&self.0.evidence)
     }
 }

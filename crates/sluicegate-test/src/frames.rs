@@ -5,7 +5,7 @@ use serde_json::Value;
 use std::io::{BufRead, Read};
 
 /// The most that one message from a server may take.
-pub(crate) const MAX_MESSAGE_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 /// How messages are delimited on stdio.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,6 +15,15 @@ pub enum Framing {
     Lines,
     /// A `Content-Length` header before each, as in the Language Server Protocol.
     ContentLength,
+}
+
+impl From<Framing> for sluicegate_client::Framing {
+    fn from(framing: Framing) -> Self {
+        match framing {
+            Framing::Lines => Self::Lines,
+            Framing::ContentLength => Self::ContentLength,
+        }
+    }
 }
 
 impl Framing {
@@ -38,15 +47,16 @@ impl Framing {
             return Some(Ok(first));
         }
         let header = String::from_utf8_lossy(&first).to_ascii_lowercase();
-        let length =
-            header.strip_prefix("content-length:").and_then(|length| length.trim().parse().ok());
+        let length = header
+            .strip_prefix("content-length:")
+            .and_then(|length| length.trim().parse::<usize>().ok());
         let Some(length) = length.filter(|&length| length <= MAX_MESSAGE_BYTES) else {
             return Some(Err(first));
         };
         while line(input).is_some_and(|header| !header.trim_ascii().is_empty()) {}
         let mut body = Vec::new();
         let is_whole =
-            input.take(length).read_to_end(&mut body).is_ok_and(|read| read as u64 == length);
+            input.take(length as u64).read_to_end(&mut body).is_ok_and(|read| read == length);
         Some(if is_whole { Ok(body) } else { Err([first, body].concat()) })
     }
 }
@@ -54,7 +64,7 @@ impl Framing {
 fn line(input: &mut impl BufRead) -> Option<Vec<u8>> {
     let mut line = Vec::new();
     input
-        .take(MAX_MESSAGE_BYTES)
+        .take(MAX_MESSAGE_BYTES as u64)
         .read_until(b'\n', &mut line)
         .ok()
         .filter(|&read| read > 0)

@@ -28,19 +28,22 @@ mod mock;
 mod network;
 mod process;
 mod reaper;
+mod reply;
+mod streams;
 mod tools;
-mod transport;
 
 pub use client::{Client, Subscription};
 pub use connect::ClientBuilder;
-pub use endpoint::{Endpoint, Event, HttpReply};
+pub use endpoint::Endpoint;
 pub use error::{Error, ErrorKind, Result};
 pub use frames::Framing;
 #[cfg(feature = "mock")]
 pub use mock::MockUpstream;
 pub use network::{Recorder, Tripwire};
 pub use process::Process;
+pub use reply::{Event, HttpReply};
 pub use sluicegate::Revision;
+pub use sluicegate_client::RawJson;
 pub use tools::ToolList;
 #[cfg(feature = "mock")]
 pub use wiremock;
@@ -51,6 +54,11 @@ use tokio::runtime::{Builder, Runtime};
 
 /// How long any wait lasts unless it is told otherwise.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The environment variable that a Sluicegate server on stdio reads in place of this header.
+pub fn header_variable(header: &str) -> String {
+    format!("SLUICEGATE_HEADER_{}", header.to_ascii_uppercase().replace('-', "_"))
+}
 
 /// Runs any of this crate's futures from a plain `#[test]`.
 pub trait Wait: Future + Sized {

@@ -1,26 +1,20 @@
 //! A spawned server, and the guard that cleans up after it.
 
 use crate::DEFAULT_TIMEOUT;
-use crate::error::{Error, ErrorKind, Result, excerpt};
-use crate::frames::{self, Framing};
+use crate::error::{Error, ErrorKind, Result};
+use crate::frames::Framing;
 use crate::reaper::Family;
+use crate::streams::{State, Streams};
 use parking_lot::Mutex;
 use serde_json::Value;
-use std::collections::VecDeque;
-use std::io::{BufReader, Read, Write};
+use std::io::Write;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use tokio::sync::Notify;
 
 /// How long a server gets to exit after its input is closed.
 const GRACE: Duration = Duration::from_millis(200);
-const STDERR_KEPT: usize = 1 << 20;
-const STDERR_SHOWN: usize = 4 << 10;
-const MESSAGES_SHOWN: usize = 8;
-/// Past this many unread messages, the oldest give way.
-const MESSAGES_KEPT: usize = 100_000;
 
 /// A running server with piped streams.
 ///
@@ -30,46 +24,11 @@ const MESSAGES_KEPT: usize = 100_000;
 /// yet, the drop fails the test.
 pub struct Process {
     family: Mutex<Family>,
-    stdin: Mutex<Option<mpsc::Sender<Vec<u8>>>>,
-    heard: Arc<Heard>,
+    pub(crate) streams: Arc<Streams>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     framing: Framing,
     pub(crate) tolerates_stray: bool,
     timeout: Duration,
-}
-
-#[derive(Default)]
-struct Heard {
-    state: Mutex<State>,
-    changed: Notify,
-}
-
-#[derive(Default)]
-struct State {
-    inbox: VecDeque<Value>,
-    stray: Option<String>,
-    is_stdout_closed: bool,
-    stderr: VecDeque<u8>,
-    is_stderr_closed: bool,
-    transcript: VecDeque<String>,
-}
-
-impl Heard {
-    fn note(&self, change: impl FnOnce(&mut State)) {
-        change(&mut self.state.lock());
-        self.changed.notify_waiters();
-    }
-}
-
-impl State {
-    fn record(&mut self, arrow: &str, bytes: &[u8]) {
-        self.transcript.push_back(format!("{arrow} {}", excerpt(bytes)));
-        self.transcript.drain(..self.transcript.len().saturating_sub(MESSAGES_SHOWN));
-    }
-
-    fn stderr(&mut self) -> String {
-        String::from_utf8_lossy(self.stderr.make_contiguous()).into_owned()
-    }
 }
 
 impl Process {
@@ -92,21 +51,21 @@ impl Process {
         else {
             unreachable!("all three streams are piped");
         };
-        let (heard, (sender, outgoing)) = (Arc::new(Heard::default()), mpsc::channel::<Vec<u8>>());
-        let (for_stdout, for_stderr) = (heard.clone(), heard.clone());
+        let (streams, (sender, outgoing)) =
+            (Arc::new(Streams::default()), mpsc::channel::<Vec<u8>>());
+        streams.state.lock().stdin = Some(sender);
+        let (for_stdout, for_stderr) = (streams.clone(), streams.clone());
         let threads = vec![
             thread::spawn(move || {
                 _ = outgoing.iter().try_for_each(|bytes| stdin.write_all(&bytes))
             }),
-            thread::spawn(move || read_stdout(stdout, framing, &for_stdout)),
-            thread::spawn(move || read_stderr(stderr, &for_stderr)),
+            thread::spawn(move || for_stdout.read_stdout(stdout, framing)),
+            thread::spawn(move || for_stderr.read_stderr(stderr)),
         ];
-        let (family, stdin, threads) = (family.into(), Some(sender).into(), threads.into());
         Ok(Self {
-            family,
-            stdin,
-            heard,
-            threads,
+            family: family.into(),
+            streams,
+            threads: threads.into(),
             framing,
             tolerates_stray: false,
             timeout: DEFAULT_TIMEOUT,
@@ -132,9 +91,7 @@ impl Process {
 
     /// Sends bytes as they are.
     pub fn send_raw(&self, bytes: impl Into<Vec<u8>>) {
-        let bytes = bytes.into();
-        self.heard.state.lock().record("->", &bytes);
-        self.stdin.lock().as_ref().map(|stdin| stdin.send(bytes));
+        self.streams.send(bytes.into());
     }
 
     /// The next message from the server.
@@ -200,12 +157,12 @@ impl Process {
 
     /// The last MiB of the server's stderr.
     pub fn stderr(&self) -> String {
-        self.heard.state.lock().stderr()
+        self.streams.state.lock().stderr()
     }
 
     /// Ends the server's input, after what has been sent.
     pub fn close_stdin(&self) {
-        self.stdin.lock().take();
+        self.streams.state.lock().stdin = None;
     }
 
     /// Sends SIGTERM.
@@ -227,10 +184,7 @@ impl Process {
         let start = Instant::now();
         while !self.family.lock().has_exited() {
             if start.elapsed() > timeout {
-                return Err(self.explain(Error::new(
-                    ErrorKind::Timeout,
-                    format!("the server did not exit within {timeout:?}"),
-                )));
+                return Err(self.explain(Error::timeout(timeout, "the server to exit")).await);
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
@@ -251,7 +205,7 @@ impl Process {
                 thread::sleep(Duration::from_micros(100));
             }
         }
-        self.heard.state.lock().stray.take()
+        self.streams.state.lock().stray.take()
     }
 
     async fn until<T>(
@@ -262,75 +216,41 @@ impl Process {
     ) -> Result<T> {
         let outcome = tokio::time::timeout(timeout, async {
             loop {
-                let changed = self.heard.changed.notified();
-                if let Some(outcome) = check(&mut self.heard.state.lock()) {
+                let changed = self.streams.changed.notified();
+                if let Some(outcome) = check(&mut self.streams.state.lock()) {
                     return outcome;
                 }
                 changed.await;
             }
         });
-        let late =
-            |_| Err(Error::new(ErrorKind::Timeout, format!("waited {timeout:?} for {awaited}")));
-        let outcome = outcome.await.unwrap_or_else(late);
-        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Eof) {
+        match outcome.await.unwrap_or_else(|_| Err(Error::timeout(timeout, awaited))) {
+            Err(error) => Err(self.explain(error).await),
+            found => found,
+        }
+    }
+
+    /// The error for output that is not protocol, the first time that it is asked for.
+    pub(crate) fn take_stray(&self) -> Option<Error> {
+        let stray = self.streams.state.lock().stray.take_if(|_| !self.tolerates_stray)?;
+        Some(Error::stray(&stray))
+    }
+
+    pub(crate) async fn explain(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Eof {
             // A dying server's last words are the best evidence, and may be a moment behind.
             let closed = async {
-                while !self.heard.state.lock().is_stderr_closed {
+                while !self.streams.state.lock().is_stderr_closed {
                     tokio::time::sleep(Duration::from_millis(2)).await;
                 }
             };
             _ = tokio::time::timeout(GRACE, closed).await;
         }
-        outcome.map_err(|error| self.explain(error))
-    }
-
-    fn explain(&self, error: Error) -> Error {
         error.with_evidence(self.evidence())
     }
 
     fn evidence(&self) -> String {
-        let mut state = self.heard.state.lock();
-        let stderr = state.stderr();
-        let stderr =
-            &stderr[stderr.ceil_char_boundary(stderr.len().saturating_sub(STDERR_SHOWN))..];
-        let sections = [
-            ("last messages", state.transcript.make_contiguous().join("\n")),
-            ("server's stderr", stderr.trim_end().to_owned()),
-        ];
-        sections
-            .iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(title, text)| format!("\n--- {title} ---\n{text}"))
-            .collect()
+        self.streams.state.lock().evidence()
     }
-}
-
-fn read_stdout(stdout: impl Read, framing: Framing, heard: &Heard) {
-    let mut stdout = BufReader::with_capacity(64 << 10, stdout);
-    while let Some(frame) = framing.read(&mut stdout) {
-        let message = frame.as_ref().ok().and_then(|bytes| frames::message(bytes));
-        let (Ok(bytes) | Err(bytes)) = frame;
-        heard.note(|state| {
-            state.record("<-", &bytes);
-            match message {
-                Some(message) => state.inbox.push_back(message),
-                None => _ = state.stray.get_or_insert_with(|| excerpt(&bytes)),
-            }
-            state.inbox.drain(..state.inbox.len().saturating_sub(MESSAGES_KEPT));
-        });
-    }
-    heard.note(|state| state.is_stdout_closed = true);
-}
-
-fn read_stderr(mut stderr: impl Read, heard: &Heard) {
-    let mut chunk = vec![0; 64 << 10];
-    while let Ok(length @ 1..) = stderr.read(&mut chunk) {
-        heard.note(|state| {
-            state.stderr.extend(&chunk[..length]);
-            state.stderr.drain(..state.stderr.len().saturating_sub(STDERR_KEPT));
-        });
-    }
-    heard.note(|state| state.is_stderr_closed = true);
 }
 
 impl Drop for Process {
@@ -339,7 +259,7 @@ impl Drop for Process {
         if thread::panicking() {
             eprintln!("{}", self.evidence());
         } else if let Some(stray) = stray.filter(|_| !self.tolerates_stray) {
-            panic!("{}", self.explain(Error::stray(&stray)));
+            panic!("{}{}", Error::stray(&stray), self.evidence());
         }
     }
 }

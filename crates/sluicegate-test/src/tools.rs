@@ -1,6 +1,6 @@
 //! A server's tools, and assertions on them.
 
-use crate::check::{Finding, lint};
+use crate::check::{Finding, Rule, lint};
 use serde_json::Value;
 
 /// The tools that a server lists, as it sent them. Its assertions chain, and panic with the cause.
@@ -34,10 +34,15 @@ impl ToolList {
     }
 
     /// Asserts that every tool has a description, annotations, and a name and schemas that real
-    /// clients accept.
+    /// clients accept. An id that could pass 2^53 is only among the [`findings`](Self::findings).
     #[track_caller]
     pub fn assert_sound(&self) -> &Self {
-        let findings: Vec<_> = self.findings().iter().map(Finding::to_string).collect();
+        let findings: Vec<_> = self
+            .findings()
+            .iter()
+            .filter(|finding| finding.rule != Rule::LargeInteger)
+            .map(Finding::to_string)
+            .collect();
         assert!(findings.is_empty(), "the tool list has problems:\n{}", findings.join("\n"));
         self
     }

@@ -40,6 +40,10 @@ async fn each_rule_has_a_fixture_that_trips_it() {
         (ArrayWithoutItems, property("a", json!({ "type": "array" }))),
         (NullUnion, property("a", json!({ "type": ["string", "null"] }))),
         (OddFormat, property("a", json!({ "type": "integer", "format": "uint32" }))),
+        (
+            LargeInteger,
+            json!({ "outputSchema": { "properties": { "userId": { "type": "integer", "format": "int64" } } } }),
+        ),
         (UndeclaredWrite, json!({ "name": "delete_user", "annotations": {} })),
         (NoDescription, json!({ "description": "" })),
         (NoAnnotations, json!({ "annotations": {} })),

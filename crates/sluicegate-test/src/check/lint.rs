@@ -1,6 +1,8 @@
 //! Reads tool definitions as the strictest real clients do.
 
+use super::integers;
 use super::rules::{Finding, Rule};
+use heck::ToSnakeCase;
 use serde_json::Value;
 use std::collections::HashSet;
 
@@ -43,9 +45,9 @@ pub(crate) fn lint(tools: &[Value]) -> Vec<Finding> {
             hit(Rule::BadRoot, "");
         }
         let arguments = input["properties"].as_object().into_iter().flatten();
-        arguments
-            .filter(|(key, _)| !is_portable(key))
-            .for_each(|(key, _)| hit(Rule::BadArgumentName, &format!(".{key}")));
+        for (key, _) in arguments.filter(|(key, _)| !is_portable(key)) {
+            hit(Rule::BadArgumentName, &format!(".{key}"));
+        }
         for (schema, is_input) in [(input, true), (&tool["outputSchema"], false)]
             .into_iter()
             .filter(|(schema, _)| !schema.is_null())
@@ -87,6 +89,9 @@ fn walk(schema: &Value, path: &str, is_input: bool, hit: &mut impl FnMut(Rule, &
         let path = format!("{path}.{name}");
         if property.is_boolean() {
             hit(Rule::BooleanSchema, &path);
+        }
+        if !is_input && integers::is_large_id(name, property) {
+            hit(Rule::LargeInteger, &path);
         }
         let is_pair = |list: &Value| list.as_array().is_some_and(|list| list.len() == 2);
         let branches = &property["anyOf"];
@@ -132,14 +137,10 @@ fn is_portable(name: &str) -> bool {
 }
 
 fn sounds_like_writing(name: &str) -> bool {
-    let mut spaced = String::new();
-    for (before, c) in std::iter::once(' ').chain(name.chars()).zip(name.chars()) {
-        spaced.extend((c.is_uppercase() && before.is_lowercase()).then_some(' '));
-        spaced.push(c.to_ascii_lowercase());
-    }
+    let words = name.to_snake_case();
     // The first verb decides, so that `get_update` reads.
-    let mut verbs = spaced
-        .split(|c: char| !c.is_alphanumeric())
+    let mut verbs = words
+        .split('_')
         .filter(|word| WRITING_WORDS.contains(word) || READING_WORDS.contains(word));
     verbs.next().is_some_and(|verb| WRITING_WORDS.contains(&verb))
 }

@@ -1,5 +1,6 @@
 //! Finds what would break a server in real use. `sluicegate check` prints this module's report.
 
+mod integers;
 mod lint;
 mod probe;
 mod rules;

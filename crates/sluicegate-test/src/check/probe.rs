@@ -1,5 +1,6 @@
 //! Tries a live server in the ways that real clients and browsers do.
 
+use super::integers;
 use super::rules::{Finding, Rule, Severity};
 use crate::client::Client;
 use crate::connect::ClientBuilder;
@@ -7,15 +8,15 @@ use crate::endpoint::Endpoint;
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::Process;
 use crate::tools::ToolList;
-use crate::transport::Transport;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sluicegate::Revision;
+use sluicegate_client::{Call, RawJson};
 use sluicegate_egress::AddressClass;
 use std::time::Duration;
 
 /// How long a server that has already answered gets to answer a probe, or to exit.
-const PATIENCE: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 /// Names under `.invalid` never resolve. It is only ever sent as a header's value.
 const STRANGER: &str = "stranger.invalid";
 
@@ -46,7 +47,7 @@ impl Report {
     }
 
     /// Notes what a spawned server wrote to stdout, and ends any session.
-    async fn part_from(&mut self, client: Client) {
+    async fn close(&mut self, client: Client) {
         if let Err(error) = client.close().await
             && error.kind() == ErrorKind::Malformed
         {
@@ -61,26 +62,30 @@ impl Report {
 /// If the server cannot be greeted in either era, or refuses the credential for a call.
 pub async fn run(mut target: ClientBuilder, calls: &[(String, Value)]) -> Result<Report> {
     let (mut report, mut refusal) = (Report::default(), None);
+    target.tolerates_stray = true;
     // The older era goes first: every server answers `initialize` at once, if only to refuse it.
-    for revision in [Revision::V2025_11_25, Revision::ALL[0]] {
-        let mut client = open(&mut target, revision)?;
-        let patience = if report.revisions.is_empty() {
-            client.manner.timeout
+    for revision in [Revision::V2025_11_25, Revision::LATEST] {
+        let timeout = if report.revisions.is_empty() {
+            target.timeout
         } else {
-            client.manner.timeout.min(PATIENCE * 3)
+            target.timeout.min(PROBE_TIMEOUT * 3)
         };
-        match client.handshake(patience).await {
-            Ok(()) => {
-                report.revisions.push(client.revision());
-                check_tools(&client, calls, &mut report).await?;
-                match &client.transport {
-                    Transport::Http(endpoint) => check_http(&client, endpoint, &mut report).await,
-                    Transport::Process(process) => check_stdio(&client, process, &mut report).await,
-                }
+        let client = match target.connect_as(Some(revision), timeout).await {
+            Ok(client) => client,
+            Err(error) => {
+                refusal.get_or_insert((revision, error));
+                continue;
             }
-            Err(error) => _ = refusal.get_or_insert((revision, error)),
+        };
+        report.revisions.push(client.revision());
+        check_tools(&client, calls, &mut report).await?;
+        if let Some(process) = client.process() {
+            check_stdio(&client, process, &mut report).await;
         }
-        report.part_from(client).await;
+        if let Some(endpoint) = client.endpoint() {
+            check_http(&client, &endpoint, &mut report).await;
+        }
+        report.close(client).await;
     }
     match refusal {
         Some((_, error)) if report.revisions.is_empty() => return Err(error),
@@ -91,15 +96,6 @@ pub async fn run(mut target: ClientBuilder, calls: &[(String, Value)]) -> Result
     }
     report.findings.sort_by_key(|finding| finding.severity);
     Ok(report)
-}
-
-/// Stray output is a finding here, and must not stop the other checks.
-fn open(target: &mut ClientBuilder, revision: Revision) -> Result<Client> {
-    let mut client = target.open(revision)?;
-    if let Transport::Process(process) = &mut client.transport {
-        process.tolerates_stray = true;
-    }
-    Ok(client)
 }
 
 async fn check_tools(client: &Client, calls: &[(String, Value)], report: &mut Report) -> Result {
@@ -114,19 +110,32 @@ async fn check_tools(client: &Client, calls: &[(String, Value)], report: &mut Re
         }
     };
     (report.tools, report.tool_list_bytes) = (tools.len(), tools.bytes());
-    tools.findings().into_iter().for_each(|finding| report.add(finding));
+    for finding in tools.findings() {
+        report.add(finding);
+    }
     // Each is called once only, in the first era served.
-    for (name, arguments) in
-        calls.iter().filter(|_| report.revisions.len() == 1).collect::<Vec<_>>()
-    {
-        let checked = match client.call_json(name, arguments.clone()).await {
+    if report.revisions.len() > 1 {
+        return Ok(());
+    }
+    for (name, arguments) in calls {
+        let checked = match client.call_raw(name, arguments).await {
             Err(error)
                 if error.rejection().is_some() || matches!(error.status(), Some(401 | 403)) =>
             {
                 return Err(error);
             }
             Err(error) => Err(error.message().to_owned()),
-            Ok(result) => check_result(&tools, name, &result),
+            Ok(result) => {
+                if let Some(found) = result
+                    .get("structuredContent")
+                    .and_then(|content| integers::find_large(&content))
+                {
+                    report
+                        .findings
+                        .push(Rule::LargeInteger.found(format!("{name} gave {found:.200}")));
+                }
+                check_result(&tools, name, &result.parse().unwrap_or_default())
+            }
         };
         if let Err(why) = checked {
             report.findings.push(Rule::BrokenCall.found(format!("{name}: {why:.300}")));
@@ -164,9 +173,14 @@ fn malformed() -> [(&'static str, String); 2] {
     ]
 }
 
+fn list_tools(client: &Client) -> Call<RawJson> {
+    client.inner.request("tools/list", json!({})).timeout(PROBE_TIMEOUT)
+}
+
 /// Any answer at all, even an error, shows that the server lives.
 async fn check_alive(client: &Client, after: &str, report: &mut Report) -> bool {
-    let Err(error) = client.exchange("tools/list", json!({}), PATIENCE).await else { return true };
+    let Err(error) = list_tools(client).await else { return true };
+    let error = Error::from(error);
     let is_alive = error.kind() == ErrorKind::Rpc;
     if !is_alive {
         report.add(
@@ -184,23 +198,23 @@ async fn check_stdio(client: &Client, process: &Process, report: &mut Report) {
             return;
         }
     }
-    if process.receive_within(PATIENCE, |reply| reply["id"] == "malformed").await.is_err() {
+    if process.receive_within(PROBE_TIMEOUT, |reply| reply["id"] == "malformed").await.is_err() {
         report.add(
             Rule::SilentOnMalformed
                 .found("a request whose params are a number got no answer under its id"),
         );
     }
     process.close_stdin();
-    if process.exit_within(PATIENCE).await.is_err() {
+    if process.exit_within(PROBE_TIMEOUT).await.is_err() {
         report.add(
             Rule::NoExitOnEof
-                .found(format!("it was still running {PATIENCE:?} after its stdin closed")),
+                .found(format!("it was still running {PROBE_TIMEOUT:?} after its stdin closed")),
         );
     }
 }
 
 async fn check_http(client: &Client, endpoint: &Endpoint, report: &mut Report) {
-    let endpoint = endpoint.clone().timeout(PATIENCE);
+    let endpoint = endpoint.clone().timeout(PROBE_TIMEOUT);
     // A deployed server's name is its balancer's business; rebinding threatens local ones.
     let is_local = AddressClass::is_this_machine(endpoint.url());
     let strangers = [
@@ -210,14 +224,12 @@ async fn check_http(client: &Client, endpoint: &Endpoint, report: &mut Report) {
     for (rule, header, value) in
         strangers.into_iter().filter(|(rule, ..)| is_local || *rule == Rule::ForeignOrigin)
     {
-        let stranger = Client::new(
-            Transport::Http(endpoint.clone().header(header, &value)),
-            client.revision(),
-            client.manner.clone(),
-        );
-        let outcome = stranger.exchange("tools/list", json!({}), PATIENCE).await;
-        if outcome.map_or_else(|error| error.status().is_some_and(|status| status < 300), |_| true)
-        {
+        let is_served = match list_tools(client).header(header, &value).await {
+            Ok(_) => true,
+            // An error with no status of its own came with 200.
+            Err(error) => error.rpc().is_some() && error.status().is_none(),
+        };
+        if is_served {
             report.add(rule.found(format!("a request with `{header}: {value}` was served")));
         }
     }
@@ -233,10 +245,10 @@ async fn check_http(client: &Client, endpoint: &Endpoint, report: &mut Report) {
         if !check_alive(client, what, report).await {
             return;
         }
-        silence.into_iter().for_each(|error| {
+        if let Some(error) = silence {
             report.add(
                 Rule::SilentOnMalformed.found(format!("{what} got no answer: {}", error.message())),
-            )
-        });
+            );
+        }
     }
 }
