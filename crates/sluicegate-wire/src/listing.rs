@@ -14,6 +14,8 @@ pub type Definition = Map<String, Value>;
 pub struct ListedItem<'a> {
     /// Its members.
     pub definition: &'a Definition,
+    /// The same members as another server wrote them, to be listed untouched.
+    pub json: Option<&'a str>,
     /// A tool's input schema, if the definition does not hold it.
     pub input_schema: Option<&'a Value>,
 }
@@ -109,9 +111,15 @@ impl ListKind {
 
 impl ListedItem<'_> {
     fn write(self, out: &mut Vec<u8>, revision: Revision) {
+        let output_schema = self.definition.get("outputSchema");
+        let wraps_output =
+            !revision.is_stateless() && output_schema.is_some_and(|it| !is_object_schema(it));
+        if let Some(json) = self.json.filter(|_| !wraps_output) {
+            return out.extend_from_slice(json.as_bytes());
+        }
         ObjectWriter::write(out, |item| {
             for (key, value) in self.definition {
-                if key == "outputSchema" && !revision.is_stateless() && !is_object_schema(value) {
+                if key == "outputSchema" && wraps_output {
                     item.value("outputSchema", &wrapped_schema(value.clone()));
                 } else {
                     item.extend([(key, value)]);

@@ -80,6 +80,8 @@ pub use handler::{
     HandlerOutput, IntoItem, IntoResult, Item, Json, Method, Param, Partial, Prompt, RequestMeta,
     Resource, Setup, State, Tool,
 };
+#[cfg(feature = "questions")]
+pub use handler::{Relay, RelayRequest};
 pub use http;
 pub use limits::Limits;
 pub use log::Stderr;

@@ -187,6 +187,12 @@ impl Ask {
         Ok(value)
     }
 
+    /// Keeps this run of the handler alive between rounds, as for a tool that writes. Call it before
+    /// asking, if the handler holds something that it could not get again.
+    pub fn run_once(&self) {
+        self.questions.forbid_rerun();
+    }
+
     /// Whether another branch of the handler is waiting for an answer.
     pub fn has_open_questions(&self) -> bool {
         self.context.0.writes.has_open_questions()

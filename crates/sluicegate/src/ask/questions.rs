@@ -23,7 +23,7 @@ pub(crate) struct Questions {
     question_keys: Mutex<UniqueKeys>,
     memo_keys: Mutex<UniqueKeys>,
     /// Is there if the handler may run again, and must then find its answers.
-    history: Option<Mutex<History>>,
+    history: Mutex<Option<History>>,
 }
 
 /// What a handler that runs again needs from its earlier rounds. The client carries it, sealed.
@@ -101,17 +101,21 @@ impl Questions {
             patience,
             question_keys: Mutex::default(),
             memo_keys: Mutex::default(),
-            history: None,
+            history: Mutex::default(),
         }
     }
 
     pub(super) fn with_history(patience: Duration, history: History) -> Self {
-        Self { history: Some(Mutex::new(history)), ..Self::new(patience) }
+        Self { history: Mutex::new(Some(history)), ..Self::new(patience) }
     }
 
     /// What the next round must bring back; `None` if the handler may not run again.
     pub(super) fn take_history(&self) -> Option<History> {
-        Some(std::mem::take(&mut self.history.as_ref()?.lock()))
+        self.history.lock().as_mut().map(std::mem::take)
+    }
+
+    pub(super) fn forbid_rerun(&self) {
+        *self.history.lock() = None;
     }
 
     pub(super) async fn ask(
@@ -124,8 +128,8 @@ impl Questions {
         let (answer, answered) = oneshot::channel();
         let question =
             PendingQuestion { key: self.question_keys.lock().next(key), method, params, answer };
-        if let Some(history) = &self.history
-            && let Some(answer) = history.lock().recall(&question.key, question.as_input_request())
+        if let Some(history) = &mut *self.history.lock()
+            && let Some(answer) = history.recall(&question.key, question.as_input_request())
         {
             return Ok(answer);
         }
@@ -146,13 +150,13 @@ impl Questions {
     pub(super) fn memo(&self, key: &str) -> (String, Option<Box<RawValue>>) {
         let key = self.memo_keys.lock().next(key);
         let kept =
-            self.history.as_ref().and_then(|history| history.lock().memos.get(&key).cloned());
+            self.history.lock().as_ref().and_then(|history| history.memos.get(&key).cloned());
         (key, kept)
     }
 
     pub(super) fn keep_memo(&self, key: String, value: &impl Serialize) -> Result {
-        if let Some(history) = &self.history {
-            history.lock().memos.insert(key, json::to_raw(value)?);
+        if let Some(history) = &mut *self.history.lock() {
+            history.memos.insert(key, json::to_raw(value)?);
         }
         Ok(())
     }

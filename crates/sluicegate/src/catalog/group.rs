@@ -4,6 +4,10 @@ use crate::auth::Gate;
 use crate::handler::{IntoItem, ItemSpec};
 use serde_json::{Map, Value};
 use sluicegate_wire::{PromptResult, ResourceResult, ToolResult};
+#[cfg(feature = "questions")]
+use {
+    crate::handler::Relay, serde_json::value::RawValue, sluicegate_wire::ListKind, std::sync::Arc,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ItemKind {
@@ -11,6 +15,9 @@ pub(super) enum ItemKind {
     Prompt,
     Resource,
     Method,
+    /// Serves the URIs that no resource does.
+    #[cfg_attr(not(feature = "questions"), expect(dead_code, reason = "only a relay is one"))]
+    Unlisted,
 }
 
 /// Tools, prompts, resources and methods that belong together, such as those of one module.
@@ -52,6 +59,28 @@ impl Group {
     /// Adds a raw JSON-RPC method.
     pub fn method<M>(self, method: impl IntoItem<Map<String, Value>, M>) -> Self {
         self.with(ItemKind::Method, method.into_item().spec)
+    }
+
+    /// Adds an item that another server owns. Its definition is listed as it is, with no prefix. A
+    /// tool counts as writing unless its `readOnlyHint` is true.
+    ///
+    /// A template is only listed and completed. Read its URIs with [`unlisted`](Self::unlisted).
+    #[cfg(feature = "questions")]
+    pub fn relayed(self, list: ListKind, definition: &RawValue, relay: Arc<dyn Relay>) -> Self {
+        let kind = match list {
+            ListKind::Tools => ItemKind::Tool,
+            ListKind::Prompts => ItemKind::Prompt,
+            ListKind::Resources | ListKind::Templates => ItemKind::Resource,
+        };
+        self.with(kind, ItemSpec::relayed(list, definition, relay))
+    }
+
+    /// Has `relay` read every URI that nothing else in the catalog serves.
+    #[cfg(feature = "questions")]
+    pub fn unlisted(self, relay: Arc<dyn Relay>) -> Self {
+        let definition = RawValue::from_string(r#"{"name":"unlisted","uri":"*"}"#.into());
+        let definition = definition.expect("it is valid JSON");
+        self.with(ItemKind::Unlisted, ItemSpec::relayed(ListKind::Resources, &definition, relay))
     }
 
     /// Adds everything in another group.

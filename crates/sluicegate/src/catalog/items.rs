@@ -24,6 +24,7 @@ pub struct Catalog {
     resources: Arc<Entries>,
     templates: Arc<Entries>,
     methods: Arc<Entries>,
+    unlisted: Arc<Entries>,
 }
 
 /// The entries of one kind, in the order that they were added.
@@ -118,9 +119,13 @@ impl Catalog {
         }
         let key = spec.key.clone();
         let (noun, entry) = match kind {
+            #[cfg(feature = "questions")]
+            _ if let Some((list, _)) = spec.relayed => {
+                ("item", crate::handler::compile_relayed(spec, list, shared))
+            }
             ItemKind::Tool => ("tool", compile_tool(spec, shared)),
             ItemKind::Prompt => ("prompt", compile_prompt(spec, shared)),
-            ItemKind::Resource => ("resource", compile_resource(spec, shared)),
+            ItemKind::Resource | ItemKind::Unlisted => ("resource", compile_resource(spec, shared)),
             ItemKind::Method if StandardMethod::parse(&key).is_some() => {
                 ("method", Err(Error::new("the server answers it itself")))
             }
@@ -144,12 +149,15 @@ impl Catalog {
         if kind == ItemKind::Method && needs.questions {
             return Err(Error::new("only tools, prompts and resources can take Ask"));
         }
+        let is_template =
+            entry.template.is_some() || matches!(entry.relayed, Some((ListKind::Templates, _)));
         let entries = match kind {
             ItemKind::Tool => &mut self.tools,
             ItemKind::Prompt => &mut self.prompts,
-            ItemKind::Resource if entry.template.is_some() => &mut self.templates,
+            ItemKind::Resource if is_template => &mut self.templates,
             ItemKind::Resource => &mut self.resources,
             ItemKind::Method => &mut self.methods,
+            ItemKind::Unlisted => &mut self.unlisted,
         };
         if entries.get(&entry.key).is_some() {
             let key = &entry.key;
@@ -187,17 +195,19 @@ impl Catalog {
         self.methods.get(name)
     }
 
-    /// The resource with exactly this URI, or else the first template that fits.
+    /// The resource with exactly this URI, or else the first template that fits, or else the
+    /// relay of unlisted URIs.
     pub(crate) fn resource(&self, uri: &str) -> Option<Found<'_>> {
         // Needless escapes must not carry a URI past a gated entry to an open one that follows it.
         let plain = uri
             .contains('%')
             .then(|| percent_decode_str(uri).decode_utf8_lossy().replace('%', "%25"));
         let spellings = || [uri].into_iter().chain(plain.as_deref());
+        let whole = |entry| Found { entry, arguments: Value::Object(Default::default()) };
         if let Some(entry) = spellings().find_map(|uri| self.resources.get(uri)) {
-            return Some(Found { entry, arguments: Value::Object(Default::default()) });
+            return Some(whole(entry));
         }
-        self.templates.iter().find_map(|entry| {
+        let templated = self.templates.iter().find_map(|entry| {
             let mut arguments =
                 spellings().find_map(|uri| entry.template.as_ref()?.arguments(uri))?;
             if let Some(taken) =
@@ -206,7 +216,8 @@ impl Catalog {
                 arguments.retain(|name, _| taken.contains_key(name));
             }
             Some(Found { entry, arguments: arguments.into() })
-        })
+        });
+        templated.or_else(|| self.unlisted.iter().next().map(whole))
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {

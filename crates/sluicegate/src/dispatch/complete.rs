@@ -68,6 +68,10 @@ pub(super) fn complete(
     entry: &Arc<Entry>,
     asked: &CompletionRequest,
 ) -> Result<Started, RpcError> {
+    if entry.relayed.is_some() {
+        let params = context.request.params;
+        return invoke(context, Job::new(Target::Completion, entry, &entry.key, params));
+    }
     let Argument { name, value } = &asked.argument;
     if let Some((_, endpoint)) = entry.completers.iter().find(|(argument, _)| argument == name) {
         let others =

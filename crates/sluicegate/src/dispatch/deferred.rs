@@ -20,14 +20,15 @@ pub(super) type Route = fn(&RequestContext<'_>) -> Result<Started, RpcError>;
 /// A [`RequestContext`] that owns what it refers to, apart from the method and params.
 pub(super) struct OwnedContext {
     pub(super) server: Arc<ServerState>,
-    pub(super) id: Id,
+    id: Id,
     snapshot: Arc<Snapshot>,
     revision: Revision,
     caller: Caller,
     share: CallerKey,
     session: Option<Session>,
     tracing: Option<Tracing>,
-    _memory: Permit,
+    is_subscribing: bool,
+    memory: Permit,
 }
 
 impl OwnedContext {
@@ -44,8 +45,14 @@ impl OwnedContext {
             share: context.share,
             session: context.session.cloned(),
             tracing: context.tracing.cloned(),
-            _memory: memory.ok_or_else(out_of_memory)?,
+            is_subscribing: context.is_subscribing,
+            memory: memory.ok_or_else(out_of_memory)?,
         })
+    }
+
+    /// Lets go of everything but the request's id, and the permit that counts what is kept of it.
+    pub(super) fn into_id(self) -> (Id, Permit) {
+        (self.id, self.memory)
     }
 
     /// Starts a request as if this caller had just sent it.
@@ -71,6 +78,7 @@ impl OwnedContext {
                 session: self.session.as_ref(),
                 tracing: self.tracing.as_ref(),
                 provided,
+                is_subscribing: self.is_subscribing,
             })
         });
         started.unwrap_or_else(|error| Started::Done(Err(error).into()))

@@ -9,7 +9,7 @@ use crate::ask::{Binding, Questions, Round};
 use crate::call::{Effect, RunningCall, Started};
 use crate::catalog::{Invocation, Next, Target};
 use crate::error::Error;
-use crate::handler::{Context, Endpoint, Entry, RequestMeta, TaskSupport, Work};
+use crate::handler::{Context, Endpoint, Entry, RelayedParts, RequestMeta, TaskSupport, Work};
 use crate::tasks::{MayBecomeTask, Task, require_extension, run_as_task};
 use futures_util::FutureExt;
 use http::Extensions;
@@ -205,6 +205,16 @@ fn call_context(
         locals.insert(RequestMeta(
             all.members().map(|(name, value)| (name.to_owned(), value.to_value())).collect(),
         ));
+    }
+    if needs.relays {
+        let method = match job.target {
+            Target::Tool => "tools/call",
+            Target::Prompt => "prompts/get",
+            Target::Completion => "completion/complete",
+            Target::Resource | Target::Method => "resources/read",
+        };
+        let meta = request.request.params.get_non_null("_meta").map(Node::to_raw);
+        locals.insert(RelayedParts { method, meta, is_subscribing: request.is_subscribing });
     }
     let wants_progress = meta.progress_token.is_some() || may_become_task || has_rounds;
     Ok(Some(request.call_context(job.subject, locals, wants_progress)))

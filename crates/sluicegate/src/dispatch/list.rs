@@ -62,6 +62,7 @@ fn page(
         shown.next().and(entries.last()).map(|last| BASE64_URL_SAFE_NO_PAD.encode(&last.key));
     let items = entries.iter().map(|entry| ListedItem {
         definition: &entry.definition,
+        json: entry.relayed.as_ref().map(|(_, json)| &**json),
         input_schema: (kind == ListKind::Tools).then(|| entry.endpoint.schema()),
     });
     Ok(kind.page(items, next, list_cache(context), context.revision))

@@ -144,6 +144,7 @@ fn start(
         session: sender.session,
         tracing: None,
         provided: None,
+        is_subscribing: false,
     };
     let started = match &server.observer {
         Some(observer) => serve_observed(&**observer, &context),

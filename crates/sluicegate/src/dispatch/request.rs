@@ -30,6 +30,8 @@ pub(super) struct RequestContext<'a> {
     pub(super) tracing: Option<&'a Tracing>,
     /// The providers' catalogs, if the request has had to wait for them.
     pub(super) provided: Option<&'a [Catalog]>,
+    /// Whether the server itself reads a resource, for a caller who subscribes to it.
+    pub(super) is_subscribing: bool,
 }
 
 /// What the server's observer wants of a request.

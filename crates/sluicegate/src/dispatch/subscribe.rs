@@ -28,7 +28,7 @@ pub(super) fn subscribe(context: &RequestContext<'_>, route: Route) -> Result<St
         RpcError::invalid_request("Subscriptions need a session. Send initialize first.")
     })?;
     let uri = context.request.required_subject()?.to_owned();
-    let owned = OwnedContext::new(context, uri.len())?;
+    let owned = OwnedContext::new(&RequestContext { is_subscribing: true, ..*context }, uri.len())?;
     Ok(Started::from_future(async move {
         check_readable(&owned, &uri, route).await?;
         let added = session.update(|record| {
@@ -61,7 +61,8 @@ pub(super) fn listen(context: &RequestContext<'_>, route: Route) -> Result<Start
     let mut filter = if context.server.is_dynamic { wanted } else { Filter::default() };
     let mut watcher = context.server.subscriptions.watch(context.share)?;
     let uris = std::mem::take(&mut filter.resource_subscriptions);
-    let owned = OwnedContext::new(context, request.params.decoded_size())?;
+    let subscribing = RequestContext { is_subscribing: true, ..*context };
+    let owned = OwnedContext::new(&subscribing, request.params.decoded_size())?;
     let is_stdio = context.caller.http().is_none();
 
     let outbox = Outbox::new(context.memory());
@@ -74,7 +75,9 @@ pub(super) fn listen(context: &RequestContext<'_>, route: Route) -> Result<Start
                 Err(error) => return Err(error).into(),
             }
         }
-        let id = &owned.id;
+        // A listener must not keep alive what a reload has replaced.
+        let (id, _memory) = owned.into_id();
+        let id = &id;
         let agreed = json!({ "notifications": filter });
         outbox.push(Event::Notice(outgoing::notification(
             "notifications/subscriptions/acknowledged",

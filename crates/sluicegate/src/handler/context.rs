@@ -58,6 +58,15 @@ pub(crate) struct CallState {
     pub(crate) trace_headers: HeaderMap,
 }
 
+/// Is among the locals of a call that another server runs.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "questions"), expect(dead_code, reason = "only a relay reads it"))]
+pub(crate) struct RelayedParts {
+    pub(crate) method: &'static str,
+    pub(crate) meta: Option<Box<serde_json::value::RawValue>>,
+    pub(crate) is_subscribing: bool,
+}
+
 /// What became known about a call while it ran, for its [`Observer`](crate::Observer).
 #[derive(Clone, Debug, Default)]
 pub struct CallRecord(Arc<Mutex<Recorded>>);

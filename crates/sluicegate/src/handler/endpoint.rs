@@ -46,6 +46,20 @@ impl Function {
         }
     }
 
+    /// A handler that takes any arguments as they were sent.
+    #[cfg(feature = "questions")]
+    pub(super) fn relaying(
+        start: impl Fn(&Input<'_>) -> Option<Work> + Send + Sync + 'static,
+        prepare: fn(&mut Setup<'_>) -> Result,
+    ) -> Self {
+        fn relays(setup: &mut Setup<'_>) -> Result {
+            setup.needs.relays = true;
+            Ok(())
+        }
+        let params = vec![ParamKind::Extractor(prepare), ParamKind::Extractor(relays)];
+        Self { start: Box::new(start), params, args: Vec::new(), schema: None }
+    }
+
     pub(super) fn compile(self, shared: &Extensions, may_write: bool) -> Result<Endpoint> {
         let Self { start, params, args, schema } = self;
         let mut setup = Setup { shared, needs: Needs::default() };
@@ -217,7 +231,7 @@ impl Endpoint {
             let input = Input { arguments, named: &self.named, context };
             arguments.is_object().then(|| (self.start)(&input))?
         };
-        if self.checker.accepts(sent)
+        if (self.needs.relays || self.checker.accepts(sent))
             && let Some(work) = decode(sent)
         {
             return Ok((work, inspect(sent)));

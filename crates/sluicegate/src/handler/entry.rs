@@ -10,7 +10,9 @@ use http::Extensions;
 use serde_json::Value;
 use sluicegate_wire::headers::MirroredArgument;
 use sluicegate_wire::json::Tape;
-use sluicegate_wire::{Cache, Definition, Output, Payload, ResourceResult, RpcError, ToolResult};
+use sluicegate_wire::{
+    Cache, Definition, ListKind, Output, Payload, ResourceResult, RpcError, ToolResult,
+};
 use std::time::Duration;
 
 const NAME_RULE: &str =
@@ -20,6 +22,8 @@ pub(crate) struct Entry {
     /// The name, or a resource's URI.
     pub(crate) key: String,
     pub(crate) definition: Definition,
+    /// For another server's item: its list, and its definition as that server wrote it.
+    pub(crate) relayed: Option<(ListKind, Box<str>)>,
     pub(crate) endpoint: Endpoint,
     /// Each with the argument that it completes.
     pub(crate) completers: Vec<(String, Endpoint)>,
@@ -65,6 +69,7 @@ impl Entry {
             cache: spec.cache.private_if(!spec.gate.is_open()),
             key: spec.key,
             definition: spec.definition,
+            relayed: spec.relayed,
             endpoint,
             completers,
             gate: spec.gate,

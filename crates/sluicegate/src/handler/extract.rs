@@ -77,6 +77,8 @@ pub(crate) struct Needs {
     /// Whether it takes a `Handle`, so that the server can change.
     pub(crate) handle: bool,
     pub(crate) starts_task: bool,
+    /// Whether another server runs it.
+    pub(crate) relays: bool,
 }
 
 impl FromContext for Context {

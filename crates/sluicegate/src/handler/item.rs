@@ -8,7 +8,7 @@ use crate::auth::Gate;
 use crate::error::Result;
 use crate::schema::{AddValidator, Checker};
 use serde_json::{Map, Value, json};
-use sluicegate_wire::{Cache, Completion, Definition, Icon};
+use sluicegate_wire::{Cache, Completion, Definition, Icon, ListKind};
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -46,15 +46,17 @@ pub(crate) struct ItemSpec {
     pub(super) task: TaskSupport,
     pub(super) cache: Cache,
     pub(super) template: Option<Result<Template>>,
+    /// For another server's item: its list, and its definition as that server wrote it.
+    pub(crate) relayed: Option<(ListKind, Box<str>)>,
 }
 
-impl<R> Item<R> {
-    pub(super) fn named<M>(key: String, handler: impl Handler<R, M>) -> Self {
-        let spec = ItemSpec {
+impl ItemSpec {
+    pub(super) fn new(key: String, function: Function) -> Self {
+        Self {
             definition: Definition::from_iter([("name".into(), json!(key))]),
             key,
             gate: Gate::default(),
-            function: Function::new(handler),
+            function,
             completers: Vec::new(),
             timeout: None,
             is_blocking: false,
@@ -63,8 +65,14 @@ impl<R> Item<R> {
             task: TaskSupport::Never,
             cache: Cache::NONE,
             template: None,
-        };
-        Self { spec, result: PhantomData }
+            relayed: None,
+        }
+    }
+}
+
+impl<R> Item<R> {
+    pub(super) fn named<M>(key: String, handler: impl Handler<R, M>) -> Self {
+        Self { spec: ItemSpec::new(key, Function::new(handler)), result: PhantomData }
     }
 }
 

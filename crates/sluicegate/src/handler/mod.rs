@@ -14,6 +14,8 @@ mod item;
 mod output;
 mod param;
 mod prompt;
+#[cfg(feature = "questions")]
+mod relay;
 mod resource;
 #[cfg_attr(not(feature = "validation"), path = "no_template.rs")]
 mod template;
@@ -21,7 +23,7 @@ mod tool;
 
 pub use arg::Arg;
 pub use context::{CallRecord, Context};
-pub(crate) use context::{CallState, ClientProfile};
+pub(crate) use context::{CallState, ClientProfile, RelayedParts};
 pub(crate) use endpoint::Endpoint;
 pub(crate) use entry::Entry;
 pub use extract::{AsyncFromContext, Extension, FromContext, RequestMeta, Setup, State};
@@ -36,6 +38,10 @@ pub use output::{IntoResult, Json};
 pub use param::{Args, Param, Partial};
 pub use prompt::Prompt;
 pub(crate) use prompt::compile_prompt;
+#[cfg(feature = "questions")]
+pub(crate) use relay::compile_relayed;
+#[cfg(feature = "questions")]
+pub use relay::{Relay, RelayRequest};
 pub use resource::Resource;
 pub(crate) use resource::compile_resource;
 pub use tool::Tool;

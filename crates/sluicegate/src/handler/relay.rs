@@ -1,0 +1,136 @@
+//! Items that another server defines and runs.
+
+use super::context::{Context, RelayedParts};
+use super::endpoint::Function;
+use super::entry::Entry;
+use super::extract::{FromContext, Setup};
+use super::function::Work;
+use super::item::{ItemSpec, TaskSupport};
+use super::param::Input;
+use crate::ask::Ask;
+use crate::call::{Effect, Event};
+use crate::error::{Error, Explain, Result};
+use async_trait::async_trait;
+use http::Extensions;
+use serde_json::Value;
+use serde_json::value::RawValue;
+use sluicegate_wire::headers::MirroredArgument;
+use sluicegate_wire::json::ObjectWriter;
+use sluicegate_wire::{Definition, Level, ListKind, Output, Relayed, is_object_schema};
+use std::sync::Arc;
+
+/// Passes requests for an item on to the server that owns it. Add its items with
+/// [`Group::relayed`](crate::Group::relayed).
+///
+/// Gates, middleware, limits and the audit apply as they do to any item. Arguments are neither
+/// checked nor repaired, since only their own server knows what they mean.
+#[async_trait]
+pub trait Relay: Send + Sync + 'static {
+    /// Gets the other server's result.
+    async fn forward(&self, request: RelayRequest) -> Result<Relayed>;
+}
+
+/// A request for a relayed item.
+#[non_exhaustive]
+pub struct RelayRequest {
+    /// `tools/call`, `prompts/get`, `resources/read` or `completion/complete`.
+    pub method: &'static str,
+    /// The arguments as they were sent. For a completion, these are the whole params.
+    pub arguments: Box<RawValue>,
+    /// The request's `_meta`, as it was sent.
+    pub meta: Option<Box<RawValue>>,
+    /// Whether the resource is being read because the caller subscribes to it.
+    pub is_subscribing: bool,
+    /// The call.
+    pub context: Context,
+}
+
+impl RelayRequest {
+    /// The least severe log message that the client wants, if it wants any.
+    pub fn log_level(&self) -> Option<Level> {
+        self.context.0.client.log_level
+    }
+
+    /// Passes on the params of a log message, if the client wants its level.
+    pub fn log(&self, level: Level, params: &RawValue) {
+        if self.log_level().is_some_and(|least| level >= least) {
+            let mut message = Vec::new();
+            ObjectWriter::write(&mut message, |members| {
+                members.splice(r#""jsonrpc":"2.0","method":"notifications/message""#);
+                // A line break would end the message early, on stdio and in an event stream.
+                members.raw("params", &params.get().replace(['\n', '\r'], " "));
+            });
+            self.context.0.outbox.push(Event::Log(message));
+        }
+    }
+
+    /// Says that a write may have happened, although the call is about to fail.
+    pub fn record_uncertain_effect(&self) {
+        self.context.0.writes.record(Effect::Unknown);
+    }
+}
+
+impl ItemSpec {
+    /// A mistake in the definition is reported when the item is compiled.
+    pub(crate) fn relayed(kind: ListKind, json: &RawValue, relay: Arc<dyn Relay>) -> Self {
+        let definition: Definition = serde_json::from_str(json.get()).unwrap_or_default();
+        let key = definition.get(key_member(kind)).and_then(Value::as_str).unwrap_or_default();
+        let is_read_only =
+            definition.get("annotations").is_some_and(|hints| hints["readOnlyHint"] == true);
+        let is_tool = kind == ListKind::Tools;
+        let prepare = if is_tool { prepare_tool } else { Ask::prepare };
+        let function = Function::relaying(move |input| start(&relay, input), prepare);
+        let mut spec = Self::new(key.to_owned(), function);
+        spec.writes = is_tool && !is_read_only;
+        spec.task = if is_tool { TaskSupport::Optional } else { TaskSupport::Never };
+        spec.definition = definition;
+        spec.relayed = Some((kind, json.get().replace(['\n', '\r'], " ").into()));
+        spec
+    }
+}
+
+/// The other server decides whether a call becomes a task.
+fn prepare_tool(setup: &mut Setup<'_>) -> Result {
+    setup.needs.starts_task = true;
+    Ask::prepare(setup)
+}
+
+fn start(relay: &Arc<dyn Relay>, input: &Input<'_>) -> Option<Work> {
+    let (relay, context) = (relay.clone(), input.context?.clone());
+    let RelayedParts { method, meta, is_subscribing } = context.0.locals.get().cloned()?;
+    let arguments = input.arguments.to_raw();
+    let request = RelayRequest { method, arguments, meta, is_subscribing, context };
+    Some(Box::pin(async move { relay.forward(request).await.map(Output::Relayed) }))
+}
+
+fn key_member(kind: ListKind) -> &'static str {
+    match kind {
+        ListKind::Tools | ListKind::Prompts => "name",
+        ListKind::Resources => "uri",
+        ListKind::Templates => "uriTemplate",
+    }
+}
+
+/// Refuses only what would make a client reject the whole list.
+pub(crate) fn compile_relayed(
+    spec: ItemSpec,
+    kind: ListKind,
+    shared: &Extensions,
+) -> Result<Entry> {
+    if spec.key.is_empty() || !spec.definition.get("name").is_some_and(Value::is_string) {
+        return Err(Error::new(format!("it needs a name and a {}", key_member(kind))));
+    }
+    let may_write = spec.writes;
+    let mut entry = Entry::compile(spec, shared, may_write)?;
+    if kind == ListKind::Tools {
+        let input = entry.definition.get("inputSchema").filter(|schema| is_object_schema(schema));
+        let input = input.explain(r#"its inputSchema must have "type": "object""#)?;
+        entry.mirrored = MirroredArgument::find_all(input).map_err(Error::new)?;
+        let output = entry.definition.get("outputSchema");
+        if output.is_some_and(|schema| !schema.is_object()) {
+            return Err(Error::new("its outputSchema must be an object"));
+        }
+        entry.wraps_output = output.is_some_and(|schema| !is_object_schema(schema));
+    }
+    Ok(entry)
+}
