@@ -5,7 +5,7 @@
 //! # async fn run() -> sluicegate::Result {
 //! let service = sluicegate::Server::new("nested").into_service()?;
 //! let app = move || actix_web::App::new().service(sluicegate_actix::scope("/ai", service.clone()));
-//! // MCP is at /ai/mcp. Without half-closed connections, a disconnect cancels its call.
+//! // MCP is at /ai/mcp. With half-closed connections allowed, a disconnect would go unnoticed.
 //! actix_web::HttpServer::new(app).h1_allow_half_closed(false).bind("127.0.0.1:8017")?.run().await?;
 //! # Ok(()) }
 //! ```
@@ -23,12 +23,14 @@ use sluicegate::engine::{
 use sluicegate::{Explain, Identity, Result};
 use std::pin::pin;
 
-/// The actix-web engine. Its requests and responses are not `Send`.
+/// The actix-web engine, for [`Bound::serve`](sluicegate::Bound::serve). It serves TCP only.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Actix;
 
-/// The server's routes under `path`. An [`Identity`] that the application's middleware put in the
-/// request's extensions is passed on.
+/// Serves the server's routes under `path`, inside an application of your own.
+///
+/// Handlers get any [`Identity`] that the application's middleware put in the request's extensions.
+/// No other extension is passed on.
 pub fn scope(path: &str, service: HttpService) -> Scope {
     web::scope(path).default_service(web::to(move |request: HttpRequest, payload: web::Payload| {
         let service = service.clone();
@@ -42,7 +44,7 @@ impl HttpEngine for Actix {
     type Body = StreamBody<MapOk<web::Payload, fn(Bytes) -> Frame<Bytes>>>;
 
     fn request((native, payload): Self::Request) -> Result<http::Request<Self::Body>> {
-        // actix-web has its own, older version of the `http` types.
+        // actix-web uses an older version of the `http` crate, so each part is copied across.
         let uri = match native.uri().authority() {
             Some(authority) => {
                 format!("http://{authority}{}", native.match_info().unprocessed()).parse()
@@ -93,7 +95,8 @@ impl HttpEngine for Actix {
         stop: CancellationToken,
     ) -> Result {
         let (limits, listener) = (service.limits().clone(), listener.into_tcp()?);
-        // actix-web has no timer for a client that stops reading, so the kernel keeps one.
+        // actix-web has no timeout for a client that stops reading, so use the kernel's. Accepted
+        // sockets inherit it from the listener.
         #[cfg(target_os = "linux")]
         socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(limits.transfer_time))?;
         let server = HttpServer::new(move || App::new().service(scope("", service.clone())))

@@ -29,7 +29,12 @@ enum Format {
 }
 
 impl TelemetryArgs {
-    /// Observes the server as the flags say while `serve` runs it, and then sends the last spans.
+    /// Adds the observer that the flags ask for, runs `serve`, and then exports the remaining
+    /// spans.
+    ///
+    /// # Errors
+    ///
+    /// If the log or the exporter cannot be set up, or `serve` fails.
     pub async fn around(
         &self,
         server: Server,
@@ -58,7 +63,8 @@ impl TelemetryArgs {
         served
     }
 
-    /// OpenTelemetry's own variables can name the collector too, or switch traces off.
+    /// The collector's URL, from the flag or OpenTelemetry's standard variable. `OTEL_SDK_DISABLED`
+    /// overrides both.
     fn collector(&self) -> Option<String> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {

@@ -1,5 +1,5 @@
-//! Seeing a server at work: an audit line and a span for each request, metrics, and traces.
-//! None of them ever holds an argument or a credential.
+//! Audit logs, Prometheus metrics and OpenTelemetry traces for a Sluicegate server. None of them
+//! holds an argument or a credential.
 //!
 //! ```
 //! # use sluicegate::prelude::*;
@@ -31,20 +31,25 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    /// Spans and audit lines only.
+    /// An observer with `tracing` spans and audit lines, and no metrics or trace export.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Also serves Prometheus metrics at `/metrics`: to this machine, or to anyone with the
-    /// [metrics token](sluicegate::Server::metrics_token).
+    /// Also serves Prometheus metrics at `/metrics`. They need the [metrics
+    /// token](sluicegate::Server::metrics_token) or, if none is set, a request from this machine.
     #[cfg(feature = "metrics")]
     pub fn metrics(mut self) -> Self {
         self.metrics = Some(metrics::Metrics::new());
         self
     }
 
-    /// Also sends traces to the OTLP collector whose HTTP base URL is `endpoint`. Call it inside the runtime.
+    /// Also sends traces to the OTLP collector whose HTTP base URL is `endpoint`. `service` names
+    /// this server in them, unless `OTEL_SERVICE_NAME` is set.
+    ///
+    /// # Errors
+    ///
+    /// If `endpoint` or `settings` is not valid, or it is called outside a tokio runtime.
     #[cfg(feature = "traces")]
     pub fn traces(
         mut self,

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-/// A server may add items without end, so past this many series, new ones share the item `other`.
+/// A server can add any number of items, so past this many series, new ones are labelled `other`.
 const MAX_SERIES: usize = 2_000;
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -22,7 +22,7 @@ pub(crate) struct Metrics {
     in_flight: Gauge,
 }
 
-/// A request that is in flight.
+/// Counts a request as in flight, until [`end`](Self::end) records its outcome.
 pub(crate) struct Measurement(Arc<Metrics>);
 
 impl Metrics {
@@ -55,7 +55,7 @@ impl Metrics {
 impl Measurement {
     pub(crate) fn end(self, method: &str, item: &str, outcome: &str, duration: Duration) {
         let metrics = self.0;
-        // The encoder writes a label's value as it is.
+        // The encoder does not escape label values, so replace what would break the format.
         let label = |name, value: &str| (name, value.replace(['"', '\\', '\n'], "_"));
         let mut labels = [label("method", method), label("item", item), label("outcome", outcome)];
         if metrics.requests.get(&labels).is_none()

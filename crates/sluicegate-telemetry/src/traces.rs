@@ -1,4 +1,5 @@
-//! OpenTelemetry spans after the MCP semantic conventions, exported through the guarded client.
+//! OpenTelemetry spans that follow the MCP semantic conventions, exported through the guarded
+//! client.
 
 use bytes::Bytes;
 use http::HeaderMap;
@@ -43,7 +44,8 @@ impl Traces {
         Ok(Self { tracer: provider.tracer("sluicegate"), provider })
     }
 
-    /// The request's span, and the headers that make it the parent of an upstream's.
+    /// Starts a request's span. Also returns the headers that continue its trace in upstream
+    /// requests.
     pub(crate) fn begin(&self, request: &Observed<'_>) -> (Context, HeaderMap) {
         let fields = ["traceparent", "tracestate"].into_iter().zip(request.trace);
         let carrier: HashMap<_, _> = fields
@@ -110,7 +112,8 @@ pub(crate) fn end(context: &Context, outcome: &'static str, error_code: Option<i
     span.end();
 }
 
-/// The exporter has a thread of its own, so its requests are handed to the runtime.
+/// Sends the exporter's requests through the guarded client. The exporter's thread has no tokio
+/// runtime, so each request is spawned on the server's.
 #[derive(Debug)]
 struct GuardedExport(Client, Handle);
 

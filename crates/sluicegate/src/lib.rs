@@ -20,18 +20,55 @@
 //!
 //! One binary serves every revision from 2024-11-05 to 2026-07-28.
 //!
+//! # Writing handlers
+//!
 //! | To | See |
 //! |---|---|
-//! | Put a server together, and serve it | [`Server`], [`Limits`], [`engine`], [`stdio`] |
-//! | Write tools, prompts and resources | [`tool`], [`prompt`], [`resource`], [`tools`], [`Arg`], [`Group`] |
-//! | Get something from the server in a handler | [`Context`], [`State`], [`Identity`], [`FromContext`], [`AsyncFromContext`] |
-//! | Return a result or an error | [`Json`], [`Content`], [`Untrusted`], [`Error`], [`Rejection`] |
-//! | Act on another system | [`upstream`], [`Forwarded`] |
-//! | Ask the person or their model | [`ask`] |
-//! | Run for long | [`Task`] |
+//! | Make a tool, prompt or resource of a function | [`tool`], [`prompt`], [`resource`]; for methods, [`tools`] |
+//! | Make one at run time | [`Tool`], [`Prompt`], [`Resource`] |
+//! | Describe and constrain arguments | [`Arg`], [`Args`] |
+//! | Get something from the server | [`Context`], [`State`], [`Identity`] |
+//! | Write an extractor of your own | [`FromContext`], [`AsyncFromContext`] |
+//! | Return a result | [`Json`], [`Content`], [`Untrusted`] |
+//! | Fail | [`Error`], [`Explain`], [`Rejection`], [`Server::map_error`] |
+//! | Call another system | [`upstream`]; with a client of your own, [`Forwarded`] |
+//! | Ask the user or their model | [`ask`] |
+//! | Run in the background | [`Task`] |
+//!
+//! # Putting a server together
+//!
+//! | To | See |
+//! |---|---|
+//! | Add items, alone or under one prefix or gate | [`Server`], [`Group`] |
 //! | Say who may call | [`auth`] |
-//! | Offer items that change, or differ by caller | [`Handle`], [`Provider`] |
-//! | Run as replicas, and watch them | [`store`], [`Observer`] |
+//! | Run code around every handler | [`Server::wrap`] |
+//! | Offer each caller their own items | [`Provider`] |
+//! | Change a running server | [`Handle`], [`Server::reload`] |
+//!
+//! # Running it
+//!
+//! | To | See |
+//! |---|---|
+//! | Serve stdio or HTTP | [`Server::serve_stdio`], [`Server::bind`], [`engine`] |
+//! | Nest it in a web application | [`Server::into_service`] |
+//! | Bound its memory, load and time | [`Limits`] |
+//! | Run several replicas | [`store`] |
+//! | Get logs, metrics and traces | [`Observer`], and the crate `sluicegate-telemetry` |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `hyper`, `http2` (default) | The default HTTP engine, and HTTP/2 in it |
+//! | `validation` (default) | Arguments beyond plain types, and URI templates |
+//! | `questions` (default) | The `ask` module |
+//! | `upstream` (default) | The `upstream` module, and the guarded client |
+//! | `anyhow` (default) | Handlers that return `anyhow::Result` |
+//! | `oauth` | OAuth verification and token exchange |
+//! | `tls` | HTTPS in the default engine |
+//! | `clap` | `ServeArgs`, the standard serving flags |
+//! | `tower`, `axum` | The server as a `tower::Service`; the axum engine |
+//! | `store-contract` | The checks for a store backend of your own |
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[cfg(feature = "questions")]

@@ -1,4 +1,4 @@
-//! Who is calling.
+//! A verified caller's identity, and the claims that it is made of.
 
 use sha2::{Digest, Sha256};
 use std::any::Any;
@@ -10,7 +10,7 @@ pub trait Claims: Any + Send + Sync {
     /// Who the caller is, uniquely within the issuer.
     fn subject(&self) -> &str;
 
-    /// Who vouches for that.
+    /// Who verified the subject, such as an OAuth issuer's URL.
     fn issuer(&self) -> &str {
         ""
     }
@@ -44,7 +44,7 @@ pub struct BasicClaims {
     pub roles: Vec<String>,
     /// See [`Claims::permissions`].
     pub permissions: Vec<String>,
-    /// Everything that the token said.
+    /// All the claims of the token, as JSON.
     pub token: serde_json::Value,
 }
 
@@ -70,13 +70,15 @@ impl Claims for BasicClaims {
     }
 }
 
-/// A verified caller. Middleware puts one in the HTTP request's extensions, and handlers take it
-/// as a parameter.
+/// A verified caller. It dereferences to its [`Claims`].
+///
+/// A [`Verifier`](super::Verifier) or the host application's middleware puts one in the HTTP
+/// request's extensions, and handlers take it as a parameter.
 #[derive(Clone)]
 pub struct Identity(Arc<Verified<dyn Claims>>);
 
 struct Verified<C: ?Sized> {
-    /// Made once, because every call of a cached identity needs it.
+    /// A hash of the issuer and subject. Every call needs it, so it is computed once.
     digest: [u8; 32],
     claims: C,
 }
@@ -89,12 +91,13 @@ impl Identity {
         Self(Arc::new(Verified { digest, claims }))
     }
 
-    /// The claims as the type that they were made from.
+    /// The claims as their own type, or `None` if that is not `T`.
     pub fn downcast<T: Claims>(&self) -> Option<&T> {
         (&self.0.claims as &dyn Any).downcast_ref()
     }
 
-    /// Names the caller in a way that outlasts any one token.
+    /// The owner of this caller's sessions and tasks. It stays the same when their token is
+    /// renewed.
     pub(crate) fn owner(&self) -> String {
         owner_of(&**self)
     }
@@ -104,7 +107,7 @@ impl Identity {
     }
 }
 
-/// The length keeps the parts apart.
+/// Begins with the issuer's length, so that two different pairs never give the same string.
 fn owner_of(claims: &dyn Claims) -> String {
     format!("{}:{}{}", claims.issuer().len(), claims.issuer(), claims.subject())
 }

@@ -5,22 +5,25 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sluicegate_wire::{ErrorClass, RpcError, codes};
 
-/// Everything listed is needed. An empty gate is open, even with no identity.
+/// The requirements of one item. A caller must meet all of them. An empty gate admits anyone, even
+/// with no identity.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Gate {
     pub(crate) signed_in: bool,
     pub(crate) scopes: Vec<String>,
     pub(crate) roles: Vec<String>,
     pub(crate) permissions: Vec<String>,
-    /// One role of each of these lists is needed.
+    /// The caller must have at least one role from each of these lists.
     #[serde(default)]
     pub(crate) role_choices: Vec<Vec<String>>,
 }
 
-/// What every item of a server needs, besides what it declares itself.
+/// Server-wide requirements, which are added to each item's own gate.
 #[derive(Clone, Default)]
 pub(crate) struct ServerGates {
+    /// For every item.
     pub(crate) all: Gate,
+    /// For the tools that are declared as writing.
     pub(crate) writing: Gate,
 }
 
@@ -29,8 +32,9 @@ pub(crate) struct ServerGates {
 pub(crate) struct ScopeHierarchy(pub(crate) Vec<(String, String)>);
 
 impl ScopeHierarchy {
+    /// Whether any scope in `held` is `needed` or includes it.
     fn grants(&self, held: &[String], needed: &str) -> bool {
-        // Walks up from the needed scope, visiting each once, so that a cycle does no harm.
+        // Collect every scope that includes the needed one. Each is visited once, so a cycle ends.
         let (mut sufficient, mut next) = (vec![needed], 0);
         while let Some(&scope) = sufficient.get(next) {
             for (wider, included) in &self.0 {
@@ -65,6 +69,7 @@ impl Gate {
         self.role_choices.push(roles.into_iter().map(Into::into).collect());
     }
 
+    /// Fails with a 401 if the caller has no identity, and with a 403 if they lack something.
     pub(crate) fn admit(
         &self,
         caller: Option<&Identity>,
@@ -74,7 +79,7 @@ impl Gate {
             return Ok(());
         }
         let Some(caller) = caller else { return Err(unauthenticated(&self.scopes)) };
-        // A new token would not cure these, so they come before the scopes and carry no challenge.
+        // Signing in again grants no role or permission, so check these first, with no challenge.
         for (kind, needed, held) in [
             ("role", &self.roles, caller.roles()),
             ("permission", &self.permissions, caller.permissions()),
@@ -97,7 +102,7 @@ impl Gate {
         if self.scopes.iter().all(|scope| hierarchy.grants(caller.scopes(), scope)) {
             return Ok(());
         }
-        // Clients ask for exactly the scopes named, so leaving out those held would lose them.
+        // A client asks for exactly the scopes in the challenge, so name those that it holds too.
         let mut wanted: Vec<&str> =
             caller.scopes().iter().chain(&self.scopes).map(String::as_str).collect();
         wanted.sort_unstable();
@@ -119,13 +124,15 @@ pub(crate) fn unauthenticated(scopes: &[String]) -> RpcError {
     )
 }
 
+/// A 401 or 403 as a JSON-RPC error. The status is in its data too, as stdio has no other place.
 pub(crate) fn refusal(status: u16, message: String, class: ErrorClass) -> RpcError {
     RpcError::new(codes::REJECTED, message)
         .with_data(json!({ "httpStatus": status }))
         .with_class(class)
 }
 
-/// A scope is written into a quoted header, and lists of them are split at spaces.
+/// Whether this is one valid scope. Scopes go into a quoted, space-separated header, so they may
+/// hold no space, quote or backslash.
 pub(crate) fn is_scope(scope: &str) -> bool {
     !scope.is_empty()
         && scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))

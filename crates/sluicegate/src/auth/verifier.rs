@@ -11,8 +11,12 @@ use sluicegate_wire::ErrorClass;
 /// Checks the bearer token of each HTTP request.
 #[async_trait]
 pub trait Verifier: Send + Sync + 'static {
-    /// The caller that `token` proves. Fail with [`invalid_token`] for a 401, or with
-    /// [`Error::unavailable`] when the answer cannot be known.
+    /// Returns the identity of the token's holder.
+    ///
+    /// # Errors
+    ///
+    /// [`invalid_token`] gives the client a 401. Use [`Error::unavailable`] if the token cannot be
+    /// checked now: that gives a 503, so the client keeps its token.
     async fn verify(&self, token: &str) -> Result<Identity>;
 
     /// The OAuth issuer where clients get tokens, if there is one.
@@ -20,13 +24,15 @@ pub trait Verifier: Send + Sync + 'static {
         None
     }
 
-    /// For `--doctor`: checks whatever it depends on, and says what it found.
+    /// Tests the services that this verifier depends on, and returns a line for `--doctor` to
+    /// print.
     async fn check(&self) -> Result<String> {
         Ok("a token is required".into())
     }
 }
 
-/// The `Authorization` header, kept where only token exchange can reach it.
+/// The `Authorization` header of a request. Token exchange reads it from the request's extensions;
+/// the type is private, so handlers cannot.
 #[derive(Clone)]
 pub(crate) struct PresentedToken(pub(crate) http::HeaderValue);
 
@@ -42,7 +48,7 @@ pub fn invalid_token(why: &str) -> Error {
     refusal(401, format!("The access token was refused: {why}."), ErrorClass::InvalidToken).into()
 }
 
-/// One shared bearer token, for small set-ups.
+/// A verifier that accepts one bearer token, which all callers share.
 pub struct StaticToken {
     digest: [u8; 32],
     identity: Identity,
@@ -50,6 +56,10 @@ pub struct StaticToken {
 
 impl StaticToken {
     /// Whoever presents `token` is the subject `static`, with no scopes, roles or permissions.
+    ///
+    /// # Errors
+    ///
+    /// If the token has fewer than 16 characters.
     pub fn new(token: Secret) -> Result<Self> {
         if token.expose().len() < 16 {
             return Err(Error::new(
@@ -71,7 +81,7 @@ impl StaticToken {
 #[async_trait]
 impl Verifier for StaticToken {
     async fn verify(&self, token: &str) -> Result<Identity> {
-        // Comparing digests tells a timing observer nothing about the token.
+        // Compare hashes, so that the time taken reveals nothing about the token.
         if Sha256::digest(token)[..] == self.digest {
             Ok(self.identity.clone())
         } else {

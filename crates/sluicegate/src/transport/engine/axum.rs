@@ -26,7 +26,8 @@ use tower_service::Service;
 pub struct Axum(Box<dyn FnOnce(Router) -> Router + Send>);
 
 impl Axum {
-    /// Builds on a router whose fallback is the MCP server, so that your layers cover it too.
+    /// Lets `build` add routes and layers to a router. The MCP server is that router's fallback, so
+    /// the layers cover it too.
     pub fn around(build: impl FnOnce(Router) -> Router + Send + 'static) -> Self {
         Self(Box::new(build))
     }
@@ -61,7 +62,8 @@ impl HttpEngine for Axum {
         let mcp =
             Router::new().fallback(async move |request| dispatch::<Self>(&service, request).await);
         let router: Router = self.0(mcp).with_state(());
-        // `axum::serve` has no limits on slow or idle clients, so the router runs on hyper's loop here.
+        // `axum::serve` has no limits on slow or idle clients, so use the hyper engine's accept
+        // loop.
         let respond = move |address: Option<IpAddr>, mut request: http::Request<Incoming>| {
             if let Some(address) = address {
                 request.extensions_mut().insert(PeerAddress(address));

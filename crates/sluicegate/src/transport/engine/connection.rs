@@ -1,4 +1,6 @@
-//! Holds a connection to its time limits, with one slow timer instead of one for each request.
+//! The timeouts of one connection: for slow headers, a stalled reader, and idleness.
+//!
+//! One periodic timer checks all three, which is cheaper than a timer for each request.
 
 use super::connections::{Activity, Connection};
 use crate::limits::Limits;
@@ -12,8 +14,9 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
-/// A limit is noticed within this fraction of itself.
+/// How many times the timer fires in one `transfer_time`. A timeout can be late by one tick.
 const TICKS_PER_LIMIT: u32 = 8;
+/// How long a closing connection discards the rest of a refused body.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Counts as a request in flight until it is dropped.
@@ -25,7 +28,7 @@ impl InFlight {
         Self(activity.clone())
     }
 
-    /// Keeps counting until the response's body is done.
+    /// Moves the count into the response's body, so that the request ends when that is sent.
     pub(super) fn until_sent<B>(
         self,
         response: http::Response<B>,
@@ -42,9 +45,11 @@ impl Drop for InFlight {
     }
 }
 
+/// A response's body, which tells the connection when hyper has stopped polling it.
 pub(super) struct ResponseBody<B> {
     body: B,
     request: InFlight,
+    /// Whether it waits for hyper to poll it, as opposed to waiting for the handler's next event.
     is_held_back: bool,
 }
 
@@ -87,12 +92,12 @@ impl<B: http_body::Body + Unpin> http_body::Body for ResponseBody<B> {
     }
 }
 
-/// A socket that fails when its client dawdles over headers, stops reading, or stays idle.
+/// A socket that times out if its client sends headers too slowly, stops reading, or stays idle.
 pub(super) struct TimedSocket<S> {
     socket: S,
     activity: Arc<Activity>,
     connection: Connection,
-    /// The bytes of the head that is being read.
+    /// How many bytes of the current request's head (its request line and headers) have been read.
     head_bytes: usize,
     transfer_time: Duration,
     idle_time: Duration,
@@ -100,12 +105,15 @@ pub(super) struct TimedSocket<S> {
     /// How many requests had ended at the last tick.
     ended: usize,
     idle_for: Duration,
-    /// How long the client has been sending the head of request number `.0`.
+    /// The number of the request whose head is being read, and how long that has taken.
     head: Option<(usize, Duration)>,
+    /// How long the socket has refused to take more bytes. `None` while writes succeed.
     write_blocked_for: Option<Duration>,
-    /// How long a response has been held back with nothing written.
+    /// How long a response has been waiting for hyper to take it, with nothing written meanwhile.
     unread_for: Duration,
+    /// `None` until the first bytes show which protocol it is.
     is_http2: Option<bool>,
+    /// Whether the write side is closed, and input is being discarded.
     is_lingering: bool,
 }
 
@@ -121,7 +129,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> TimedSocket<S> {
             tick: Box::pin(sleep(limits.transfer_time / TICKS_PER_LIMIT)),
             ended: 0,
             idle_for: Duration::ZERO,
-            // A new connection is expected to say something.
+            // The time for the first head runs from the start, so that a silent client times out.
             head: Some((0, Duration::ZERO)),
             write_blocked_for: None,
             unread_for: Duration::ZERO,
@@ -130,7 +138,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> TimedSocket<S> {
         }
     }
 
-    /// Is polled whenever the socket makes the server wait.
+    /// Fails once any timeout has passed. It is polled whenever a read or write would block.
     fn poll_overdue<T>(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<T>> {
         loop {
             ready!(self.tick.as_mut().poll(cx));
@@ -165,7 +173,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> TimedSocket<S> {
         }
     }
 
-    /// hyper has no request to answer yet, so this is written beneath it.
+    /// The 408 for slow headers. hyper has no request to answer yet, so it goes straight to the
+    /// socket.
     fn refusal(&self) -> String {
         let text =
             format!("The request's headers did not arrive within {:?}.\n", self.transfer_time);
@@ -175,6 +184,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> TimedSocket<S> {
         )
     }
 
+    /// Resets the write timeouts if a write went through, and otherwise polls them.
     fn wrote(
         &mut self,
         cx: &mut Context<'_>,
@@ -195,7 +205,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for TimedSocket<S> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        // hyper's buffer grows with what it reads, so it reads only what the budget has room for.
+        // hyper grows its buffer when a read fills it, so cap reads at what the budget allows.
         let allowed = self.connection.read_allowance(buffer.remaining());
         let before = buffer.filled().len();
         let read = if allowed == buffer.remaining() {
@@ -219,7 +229,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for TimedSocket<S> {
                 self.head = Some((begun, Duration::ZERO));
                 self.head_bytes = 0;
             }
-            // This read may hold a body too, so only a head that needed it is known to be so long.
+            // This read may include body bytes, so only the earlier reads count as the head.
             let head_bytes = self.head_bytes;
             if let Err(refusal) = self.connection.admit_head(head_bytes) {
                 _ = Pin::new(&mut self.socket).poll_write(cx, refusal);
@@ -258,7 +268,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for TimedSocket<S> {
         Pin::new(&mut self.socket).poll_flush(cx)
     }
 
-    /// Closing with bytes unread resets the connection, and the client would never see its refusal.
+    /// After an error response, discards input for up to [`LINGER`]. Closing with bytes unread
+    /// resets the connection, and the client would never see that response.
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         if !self.is_lingering {
             ready!(Pin::new(&mut self.socket).poll_shutdown(cx))?;

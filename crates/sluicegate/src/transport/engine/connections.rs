@@ -1,4 +1,5 @@
-//! The open connections of a listener: what they may hold, and which gives way to a new one.
+//! The table of a listener's open connections. It limits their number and memory, and evicts an
+//! idle one to make room for a new one.
 
 use crate::budget::{Permit, Pool};
 use crate::caller::CallerKey;
@@ -11,14 +12,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use tokio_util::sync::CancellationToken;
 
+/// The limit on a request's head: its request line and headers.
 pub(super) const MAX_HEAD_BYTES: usize = 64 << 10;
-/// Roughly what an open connection holds, with the buffers that hyper starts it with.
+/// Roughly the memory of an open connection, with hyper's initial buffers.
 const CONNECTION_BYTES: usize = 24 << 10;
 /// How much of that is hyper's first read buffer.
 const FIRST_BUFFER_BYTES: usize = 8 << 10;
-/// Below this many, connections are not what memory is short for, and none gives way.
+/// Below this many connections, none is evicted to save memory, as that would free too little.
 const FEW_CONNECTIONS: usize = 256;
-/// How many of the oldest connections are looked at for one that is idle.
+/// How many of the oldest connections are searched for an idle one.
 const EVICTION_CANDIDATES: usize = 64;
 /// Descriptors for everything but connections: the log, the store, files.
 const SPARE_FILES: usize = 64;
@@ -28,20 +30,22 @@ const HEAD_TOO_LARGE: &[u8] =
 pub(super) const BUSY: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nretry-after: 1\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
-/// The requests on one connection.
+/// Counts the requests of one connection, for its timeouts and for eviction.
 #[derive(Default)]
 pub(super) struct Activity {
     pub(super) begun: AtomicUsize,
     pub(super) ended: AtomicUsize,
-    /// The responses that hyper is taking nothing from. On HTTP/2 the client can cause that.
+    /// How many response bodies wait for hyper to poll them. An HTTP/2 client can stall one through
+    /// flow control, without ever blocking the socket.
     pub(super) held_back: AtomicUsize,
     /// Whether the client may still be sending a body that was refused.
     pub(super) may_have_unread_body: AtomicBool,
-    /// Fires at a shutdown, or when the connection must make room for another.
+    /// Fires at shutdown, or when the connection is evicted.
     pub(super) closing: CancellationToken,
 }
 
 impl Activity {
+    /// Whether the connection has never sent a request.
     pub(super) fn is_unused(&self) -> bool {
         self.begun.load(Relaxed) == 0
     }
@@ -56,28 +60,29 @@ pub(super) struct Connections {
 #[derive(Default)]
 struct OpenConnections {
     next_number: u64,
-    /// From the one that was opened, or last seen in use, longest ago.
+    /// In order of eviction. A connection joins at the back, and returns there if it is found in
+    /// use.
     by_age: LinkedHashMap<u64, Candidate>,
 }
 
 struct Candidate {
     activity: Arc<Activity>,
-    /// How many requests had begun when it was last looked at.
+    /// Its count of requests at the last search. If that has grown since, it is in use.
     begun: usize,
 }
 
-/// One open connection's place in the table, and its memory.
+/// One connection's entry in the table, and its memory. Dropping it releases both.
 pub(super) struct Connection {
     connections: Arc<Connections>,
     number: u64,
     pub(super) activity: Arc<Activity>,
     _memory: Permit,
-    /// What its read buffer has grown by.
+    /// Counts the read buffer's growth past its initial size, against the client's address.
     buffer: Permit,
 }
 
 impl Connections {
-    /// Raises the limit on open files. Half of them are left for requests to upstreams.
+    /// Also raises the limit on open files. Connections get half of them, and upstreams the rest.
     pub(super) fn new(limits: &Limits, memory: Arc<Pool>) -> Arc<Self> {
         let wanted = limits.connections.saturating_mul(2).saturating_add(SPARE_FILES);
         let files = raise_file_limit(wanted as u64)
@@ -92,7 +97,7 @@ impl Connections {
         Arc::new(Self { limit, memory, open: Mutex::default() })
     }
 
-    /// `None` if there is no room, and no other connection is idle.
+    /// Adds a connection. Returns `None` if there is no room, and no idle one to evict.
     pub(super) fn admit(
         self: &Arc<Self>,
         address: Option<IpAddr>,
@@ -116,7 +121,8 @@ impl Connections {
             connections: self.clone(),
             number,
             activity,
-            // Nobody knows yet who is calling, and behind a proxy everyone has one address.
+            // This counts against no caller: none is known yet, and a proxy's clients all have one
+            // address.
             _memory: self.memory.force(CallerKey::CONNECTIONS, CONNECTION_BYTES),
             buffer: self.memory.permit(CallerKey::of_address(address)),
         })
@@ -124,7 +130,8 @@ impl Connections {
 }
 
 impl OpenConnections {
-    /// Closes an old connection that has never sent a request, or else one that has not lately.
+    /// Closes an old connection that has never sent a request, or else one that has been idle since
+    /// the last search. Returns whether it found one.
     fn evict_one(&mut self) -> bool {
         let oldest = || self.by_age.iter().take(EVICTION_CANDIDATES);
         let is_idle = |it: &Candidate| {
@@ -134,7 +141,7 @@ impl OpenConnections {
         let victim = (oldest().find(|(_, candidate)| candidate.activity.is_unused()))
             .or_else(|| oldest().find(|(_, candidate)| is_idle(candidate)))
             .map(|(&number, _)| number);
-        // Those that were passed over are in use, and go to the back.
+        // Those before the victim move to the back, so that the next search sees others.
         for _ in 0..EVICTION_CANDIDATES.min(self.by_age.len()) {
             let Some((number, mut candidate)) = self.by_age.pop_front() else { break };
             if Some(number) == victim {
@@ -149,12 +156,13 @@ impl OpenConnections {
 }
 
 impl Connection {
-    /// How many bytes may be read into a buffer that has room for `wanted`.
+    /// How many of `wanted` bytes the memory budget allows to be read now.
     pub(super) fn read_allowance(&mut self, wanted: usize) -> usize {
         if self.cover(wanted) { wanted } else { FIRST_BUFFER_BYTES + self.buffer.amount() }
     }
 
-    /// Counts an unfinished head of `bytes`, or returns the response that refuses it.
+    /// Reserves memory for an unfinished head of `bytes`. The error is the response that refuses
+    /// it.
     pub(super) fn admit_head(&mut self, bytes: usize) -> Result<(), &'static [u8]> {
         if bytes > MAX_HEAD_BYTES {
             return Err(HEAD_TOO_LARGE);
@@ -163,6 +171,7 @@ impl Connection {
         if self.cover(2 * bytes) { Ok(()) } else { Err(BUSY) }
     }
 
+    /// Reserves memory for a read buffer of `bytes`, and says whether the budget had room.
     fn cover(&mut self, bytes: usize) -> bool {
         self.buffer.try_grow(bytes.saturating_sub(FIRST_BUFFER_BYTES + self.buffer.amount()))
     }

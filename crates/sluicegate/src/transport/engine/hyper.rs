@@ -25,7 +25,8 @@ use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// How long a refused connection is held so that it can read its refusal, and the pause after an error.
+/// A short wait: for a refused client to read its 503, after a failed accept, and for late
+/// connections and requests at shutdown.
 const GRACE: Duration = Duration::from_millis(250);
 
 /// The most that hyper reads ahead, or queues for writing, on one connection.
@@ -75,7 +76,7 @@ trait Socket: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin + 'static> Socket for S {}
 
-/// A function from requests to responses.
+/// What the accept loop calls for each request: the MCP service, or an axum router around it.
 pub(super) trait Respond: Clone + Send + Sync + 'static {
     type Body: http_body::Body<Data = Bytes, Error: std::error::Error + Send + Sync>
         + Send
@@ -103,6 +104,7 @@ where
     }
 }
 
+/// The state that the accept loop shares with each connection's task.
 struct Acceptor<R> {
     #[cfg_attr(not(feature = "tls"), expect(dead_code, reason = "TLS is its only setting"))]
     engine: Hyper,
@@ -115,6 +117,7 @@ struct Acceptor<R> {
 }
 
 impl Hyper {
+    /// Serves the listener until `stop` fires, and then waits for its connections to close.
     pub(super) async fn accept(
         self,
         listener: Listener,
@@ -135,7 +138,7 @@ impl Hyper {
             Listener::Tcp(listener) => {
                 let listener = tokio::net::TcpListener::from_std(listener)?;
                 let tune = |(socket, peer): (TcpStream, std::net::SocketAddr)| {
-                    // It fails only for a socket that is already reset.
+                    // This fails only if the client has already reset the connection.
                     _ = socket.set_nodelay(true);
                     (socket, Some(peer.ip()))
                 };
@@ -171,8 +174,9 @@ fn protocols() -> hyper::server::conn::http1::Builder {
     builder
 }
 
-/// Has the kernel ignore new handshakes, so that none completes between the last accept and the
-/// close. Those clients are refused on their retry, before they have sent anything.
+/// Attaches a BPF filter that drops SYN packets. A connection that completed between the last
+/// accept and the close would be reset with its request already sent. With the filter, that client
+/// retries its SYN and is refused before it has sent anything.
 #[cfg(target_os = "linux")]
 fn stop_handshakes(listener: &tokio::net::TcpListener) {
     use socket2::{SockFilter, SockRef};
@@ -181,7 +185,7 @@ fn stop_handshakes(listener: &tokio::net::TcpListener) {
     const KEEP_BYTES: u16 = 0x06;
     const TCP_FLAGS_OFFSET: u32 = 13;
     const SYN: u32 = 0x02;
-    // Where filters are not allowed, the gap is left as short as it can be.
+    // Some sandboxes forbid filters. Shutdown still works there, but may reset a late connection.
     _ = SockRef::from(listener).attach_filter(&[
         SockFilter::new(LOAD_BYTE, 0, 0, TCP_FLAGS_OFFSET),
         SockFilter::new(JUMP_IF_SET, 0, 1, SYN),
@@ -203,7 +207,7 @@ impl<R: Respond> Acceptor<R> {
             self.admit(socket).await;
         }
         stop_arrivals();
-        // Closing would reset the connections that the kernel has already taken, so they are served.
+        // Closing the listener would reset the connections in its backlog, so serve those first.
         let leftovers = async {
             while let Some(Ok(socket)) = within(Duration::from_millis(1), accept()).await {
                 self.admit(Ok(socket)).await;
@@ -212,21 +216,24 @@ impl<R: Respond> Acceptor<R> {
         within(GRACE, leftovers).await;
     }
 
+    /// Starts a task for a new connection, or answers 503 if there is no room for it.
     async fn admit(self: &Arc<Self>, accepted: io::Result<(impl Socket, Option<IpAddr>)>) {
         let (mut socket, address) = match accepted {
             Ok(accepted) => accepted,
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => return,
             Err(error) => {
-                // Most likely the descriptors have run out, which passes as connections close.
+                // The usual cause is the limit on open files, so give other connections time to
+                // close.
                 self.failures.warn(format_args!("cannot accept a connection: {error}"));
                 return tokio::time::sleep(GRACE).await;
             }
         };
-        // A token of its own, so that connections do not contend for one lock on every poll.
+        // A child token lets one connection be evicted alone, and spares all of them a shared lock.
         let Some(connection) = self.connections.admit(address, self.stop.child_token()) else {
             tokio::spawn(tokio::time::timeout(GRACE, async move {
                 socket.write_all(BUSY).await?;
                 socket.shutdown().await?;
+                // Closing with the request unread would reset the connection, and lose the 503.
                 tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
             }));
             return;
@@ -246,6 +253,7 @@ impl<R: Respond> Acceptor<R> {
         self.tasks.spawn(acceptor.serve(socket, connection, address));
     }
 
+    /// Serves one connection until the client closes it, or it is evicted, or the server stops.
     async fn serve(
         self: Arc<Self>,
         socket: impl Socket,
@@ -269,7 +277,7 @@ impl<R: Respond> Acceptor<R> {
             () = activity.closing.cancelled() => {}
         }
         if activity.is_unused() {
-            // At a shutdown, a connection that has only just opened has a request on its way.
+            // At shutdown, a new connection's first request may be on its way, so wait briefly.
             let is_evicted = !self.stop.is_cancelled();
             if is_evicted || within(GRACE, &mut serving).await.is_some() {
                 return;

@@ -15,7 +15,11 @@ pub enum Listener {
 }
 
 impl Listener {
-    /// For an engine that serves only TCP.
+    /// The TCP socket, for an engine that serves nothing else.
+    ///
+    /// # Errors
+    ///
+    /// If it is a Unix socket.
     pub fn into_tcp(self) -> Result<TcpListener> {
         match self {
             Self::Tcp(listener) => Ok(listener),
@@ -27,6 +31,7 @@ impl Listener {
     }
 }
 
+/// An address to listen on.
 pub(crate) enum Address {
     Tcp(SocketAddr),
     Unix(std::path::PathBuf),
@@ -45,6 +50,7 @@ impl Address {
             format!("{text:?} is not an address such as 127.0.0.1:8017, 8017 or unix:/run/mcp.sock")
         };
         let mut found: Vec<_> = text.to_socket_addrs().explain(invalid())?.collect();
+        // For a name such as `localhost`, which may have both kinds of address, prefer IPv4.
         found.sort_by_key(SocketAddr::is_ipv6);
         found.first().copied().map(Self::Tcp).explain(invalid())
     }
@@ -57,7 +63,7 @@ impl Address {
         }
     }
 
-    /// Binds, and learns the port if it was 0.
+    /// Opens the socket. A port of 0 is replaced by the one that the system chose.
     pub(crate) fn bind(&mut self) -> Result<Listener> {
         match self {
             Self::Tcp(address) => {
@@ -79,7 +85,7 @@ impl Address {
 
 fn bind_tcp(address: SocketAddr) -> std::io::Result<TcpListener> {
     let listener = TcpListener::bind(address)?;
-    // The standard queue of 128 overflows when many clients reconnect at once.
+    // The default backlog of 128 overflows when many clients reconnect at once.
     #[cfg(unix)]
     rustix::net::listen(&listener, 4096)?;
     listener.set_nonblocking(true)?;
@@ -96,7 +102,7 @@ fn bind_unix(path: &std::path::Path) -> std::io::Result<std::os::unix::net::Unix
         && UnixStream::connect(path)
             .is_err_and(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
     {
-        // An earlier run left it behind.
+        // Nothing is listening, so an earlier run left this file behind.
         std::fs::remove_file(path)?;
     }
     let listener = UnixListener::bind(path)?;

@@ -1,7 +1,7 @@
 //! HTTP engines: adapters between a web framework and [`HttpService`].
 //!
-//! An engine converts requests and responses, and runs a listener. JSON-RPC, streams, limits and
-//! every security check stay in the service, so all engines behave alike.
+//! An engine converts requests and responses, runs a listener, and limits its connections.
+//! JSON-RPC, streams and every check of a request stay in the service, so all engines behave alike.
 
 mod adapter;
 #[cfg(feature = "axum")]

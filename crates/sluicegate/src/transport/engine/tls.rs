@@ -7,7 +7,12 @@ use std::sync::Arc;
 
 impl Hyper {
     /// Serves HTTPS with a certificate chain and its private key, each the contents of a PEM file.
+    ///
+    /// # Errors
+    ///
+    /// If either is not PEM, the key is encrypted, or the key does not match the certificate.
     pub fn tls(chain: &[u8], key: &[u8]) -> Result<Self> {
+        // Some editors save a byte-order mark, which would hide the first PEM header.
         let [chain, key] =
             [chain, key].map(|pem| pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem));
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain).collect();
