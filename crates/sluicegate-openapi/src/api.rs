@@ -1,77 +1,47 @@
 //! Chooses which operations to serve, and how.
 
 use crate::description::Description;
-use crate::operation::Operation;
-use crate::plan::plan;
-use crate::tools::Served;
+use crate::doctor::Probe;
+use crate::filter::{Filter, glob, matches_all_kinds};
+use crate::operation::{Location, Operation, Plan, Slashes, plan};
+use crate::reply::{DocumentReader, Replies};
+use crate::tools::{RESERVED_NAMES, Service};
+use http::Method;
 use sluicegate::{Error, Group, Origin, Result};
+use std::collections::HashSet;
+use std::sync::Arc;
 
 /// Up to this many operations each get a tool. More would crowd a model's context.
 const MAX_LISTED: usize = 40;
 const MIN_BUDGET: usize = 2_000;
+pub(crate) const DEFAULT_BUDGET: usize = 40_000;
 
 /// How operations are offered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[serde(rename_all = "snake_case")]
 pub enum Mode {
-    /// One tool for each.
+    /// One tool for each
     Each,
-    /// `find_operations`, `describe_operation`, `read` and `write`.
+    /// `find_operations`, `describe_operation`, `read` and `write`
     Search,
 }
 
-/// Picks operations. Case is ignored, and `*` in a pattern stands for anything.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Filter {
-    /// Those with this tag.
-    Tag(String),
-    /// Those at this path, or below it.
-    Path(String),
-    /// Those with this method.
-    Method(String),
-    /// Those with this tool name.
-    Name(String),
-}
-
-impl Filter {
-    fn matches(&self, operation: &Operation) -> bool {
-        match self {
-            Self::Tag(pattern) => operation.tags.iter().any(|tag| glob(pattern, tag)),
-            Self::Path(pattern) => {
-                glob(pattern, &operation.path)
-                    || glob(&format!("{}/*", pattern.trim_end_matches('/')), &operation.path)
-            }
-            Self::Method(pattern) => glob(pattern, operation.method.as_str()),
-            Self::Name(pattern) => glob(pattern, &operation.name),
-        }
-    }
-
-    fn unmatched(&self) -> Error {
-        let (kind, pattern) = match self {
-            Self::Tag(pattern) => ("tag", pattern),
-            Self::Path(pattern) => ("path", pattern),
-            Self::Method(pattern) => ("method", pattern),
-            Self::Name(pattern) => ("name", pattern),
-        };
-        Error::new(format!(
-            "no operation has the {kind} {pattern:?}; correct that filter or remove it"
-        ))
-    }
-}
-
-fn glob(pattern: &str, text: &str) -> bool {
-    wildmatch::WildMatch::new_case_insensitive(pattern).matches(text)
-}
-
-/// The settings for turning a description into tools.
+/// A builder that turns a description into tools.
 #[must_use]
 pub struct Api {
     description: Description,
     origin: Origin,
     only: Vec<Filter>,
     except: Vec<Filter>,
+    /// Patterns for operations, each with whether they write.
+    effects: Vec<(String, bool)>,
+    /// Patterns for path parameters.
+    slashes: Vec<(String, Slashes)>,
     mode: Option<Mode>,
     is_writable: bool,
     budget: usize,
+    documents: Option<Arc<dyn DocumentReader>>,
 }
 
 /// The tools of an API, and what became of its operations.
@@ -89,6 +59,7 @@ pub struct Tools {
     pub filtered: usize,
     /// One line for each operation that cannot be served, saying why.
     pub skipped: Vec<String>,
+    pub(crate) probes: Vec<Probe>,
 }
 
 impl Api {
@@ -99,9 +70,12 @@ impl Api {
             origin: origin.clone(),
             only: Vec::new(),
             except: Vec::new(),
+            effects: Vec::new(),
+            slashes: Vec::new(),
             mode: None,
             is_writable: false,
-            budget: 40_000,
+            budget: DEFAULT_BUDGET,
+            documents: None,
         }
     }
 
@@ -114,6 +88,32 @@ impl Api {
     /// Leaves out what matches.
     pub fn except(mut self, filter: Filter) -> Self {
         self.except.push(filter);
+        self
+    }
+
+    /// Declares that some POSTs only read, as a search does. `pattern` is matched against an
+    /// operation's name and against its whole path, and `*` stands for anything.
+    pub fn treat_as_read(mut self, pattern: &str) -> Self {
+        self.effects.push((pattern.into(), false));
+        self
+    }
+
+    /// Declares that some GETs write. It wins over [`treat_as_read`](Self::treat_as_read).
+    pub fn treat_as_write(mut self, pattern: &str) -> Self {
+        self.effects.push((pattern.into(), true));
+        self
+    }
+
+    /// Lets a path parameter hold slashes, which are sent as `%2F`. `pattern` is `PARAMETER` or
+    /// `OPERATION.PARAMETER`, and `*` stands for anything.
+    pub fn encode_slashes(mut self, pattern: &str) -> Self {
+        self.slashes.push((pattern.into(), Slashes::Encoded));
+        self
+    }
+
+    /// Like [`encode_slashes`](Self::encode_slashes), but they are sent as they are.
+    pub fn keep_slashes(mut self, pattern: &str) -> Self {
+        self.slashes.push((pattern.into(), Slashes::Kept));
         self
     }
 
@@ -132,43 +132,84 @@ impl Api {
         Self { budget, ..self }
     }
 
+    /// Gives a reply such as a PDF as text. Without a reader it is attached as it is.
+    pub fn documents(self, reader: Arc<dyn DocumentReader>) -> Self {
+        Self { documents: Some(reader), ..self }
+    }
+
     /// Plans every operation, and makes the tools.
-    pub fn build(self) -> Result<Tools> {
+    pub fn build(mut self) -> Result<Tools> {
         if self.budget < MIN_BUDGET {
             return Err(Error::new(format!("the budget must be at least {MIN_BUDGET} characters")));
         }
-        let (mut operations, mut skipped) = plan(&self.description, &self.origin)?;
-        // A misspelt exclusion would leave exposed what it was meant to hide.
-        if let Some(idle) = self
-            .only
-            .iter()
-            .chain(&self.except)
-            .find(|filter| !operations.iter().any(|operation| filter.matches(operation)))
-        {
-            return Err(idle.unmatched());
+        let Plan { mut operations, mut skipped } =
+            plan(&self.description, &self.origin, &RESERVED_NAMES)?;
+        for filter in self.only.iter().chain(&self.except) {
+            filter.check_matches_any(&operations)?;
         }
+        self.effects.sort_by_key(|&(_, writes)| writes);
+        for (pattern, writes) in &self.effects {
+            declare_effect(&mut operations, pattern, *writes)?;
+        }
+        for (pattern, slashes) in &self.slashes {
+            allow_slashes(&mut operations, pattern, *slashes)?;
+        }
+
         let planned = operations.len();
         operations.retain(|operation| {
-            let same_kind = |filter| {
-                self.only.iter().filter(move |other| {
-                    std::mem::discriminant(*other) == std::mem::discriminant(filter)
-                })
-            };
-            self.only.iter().all(|filter| same_kind(filter).any(|other| other.matches(operation)))
+            matches_all_kinds(&self.only, operation)
                 && !self.except.iter().any(|filter| filter.matches(operation))
         });
         let filtered = planned - operations.len();
         skipped.extend(keep_one_server(&mut operations));
-        let chosen = operations.len();
-        let withheld =
-            operations.extract_if(.., |operation| !self.is_writable && operation.writes());
-        let withheld = withheld.map(|operation| operation.name).collect();
-        let served = operations.len();
+        let withheld = operations.extract_if(.., |operation| operation.writes && !self.is_writable);
+        let withheld_names: HashSet<_> = withheld.map(|operation| operation.name).collect();
+        let (served, withheld) = (operations.len(), withheld_names.len());
         let mode = self.mode.unwrap_or(if served > MAX_LISTED { Mode::Search } else { Mode::Each });
-        let group =
-            Served::new(self.description, operations, withheld, self.origin.name(), self.budget)
-                .group(mode);
-        Ok(Tools { group, mode, served, withheld: chosen - served, filtered, skipped })
+
+        let probes = Probe::choose(&operations);
+        let replies = Replies::new(self.budget, self.documents);
+        let service =
+            Service::new(self.description, operations, withheld_names, replies, self.origin.name());
+        Ok(Tools { group: service.group(mode), mode, served, withheld, filtered, skipped, probes })
+    }
+}
+
+/// Only a POST can become a read, so that `*search*` does not catch `deleteSavedSearch`.
+fn declare_effect(operations: &mut [Operation], pattern: &str, writes: bool) -> Result {
+    let mut is_used = false;
+    for operation in operations {
+        if (writes || operation.method == Method::POST)
+            && (glob(pattern, &operation.name) || glob(pattern, &operation.path))
+        {
+            operation.writes = writes;
+            is_used = true;
+        }
+    }
+    if is_used {
+        return Ok(());
+    }
+    let (kind, role) = if writes { ("operation", "write") } else { ("POST", "read") };
+    Err(Error::new(format!(
+        "no {kind} has the name or path {pattern:?}, which is to be treated as a {role}"
+    )))
+}
+
+fn allow_slashes(operations: &mut [Operation], pattern: &str, slashes: Slashes) -> Result {
+    let (of_operation, of_parameter) = pattern.split_once('.').unwrap_or(("*", pattern));
+    let mut is_used = false;
+    for operation in operations.iter_mut().filter(|operation| glob(of_operation, &operation.name)) {
+        for parameter in &mut operation.parameters {
+            if parameter.is_in_path() && glob(of_parameter, &parameter.name) {
+                parameter.location = Location::Path(slashes);
+                is_used = true;
+            }
+        }
+    }
+    if is_used {
+        Ok(())
+    } else {
+        Err(Error::new(format!("no path parameter matches {pattern:?}, which is to hold slashes")))
     }
 }
 

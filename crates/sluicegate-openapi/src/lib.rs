@@ -10,28 +10,34 @@
 //! Server::new("gitea").upstream(origin).merge(tools.group).serve_http("8017").await
 //! # }
 //! ```
+//!
+//! [`Settings`] holds the same choices as data, as `sluicegate api` takes them.
 
 mod api;
-mod body;
-mod bundle;
-mod call;
+mod credentials;
 mod description;
-mod merged;
+mod doctor;
+mod filter;
+mod load;
+mod media;
 mod naming;
 mod operation;
-mod parse;
-mod payload;
-mod plan;
+mod raw;
 mod reply;
+mod request;
 mod schema;
 mod search;
-mod security;
-mod servers;
-mod shrink;
+mod settings;
 mod style;
 mod template;
 mod tools;
-mod walk;
+mod tree;
 
-pub use api::{Api, Filter, Mode, Tools};
+pub use api::{Api, Mode, Tools};
+pub use async_trait::async_trait;
 pub use description::Description;
+pub use doctor::{Doctor, Finding};
+pub use filter::Filter;
+pub use load::{Host, Loaded};
+pub use reply::DocumentReader;
+pub use settings::Settings;

@@ -4,6 +4,9 @@ use sha2::{Digest, Sha256};
 
 /// Clients add a prefix of their own, and the whole may have 64 characters.
 const MAX_LENGTH: usize = 48;
+/// Signs at the end of a name that make it a comparison, such as Twilio's `StartTime<`.
+const COMPARISONS: [(&str, &str); 6] =
+    [("<=", "_lte"), (">=", "_gte"), ("!=", "_ne"), ("<", "_lt"), (">", "_gt"), ("!", "_ne")];
 
 /// Whether a name made from it would still say something.
 pub(crate) fn is_legible(text: &str) -> bool {
@@ -16,24 +19,29 @@ pub(crate) fn portable(text: &str) -> String {
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-')
         .filter(|word| !word.is_empty())
         .collect();
-    let name = words.join("_");
-    if name.is_empty() || name.len() > MAX_LENGTH { distinguished(&name, text) } else { name }
+    let mut name = words.join("_");
+    if let Some((_, word)) = COMPARISONS.iter().find(|(sign, _)| text.ends_with(sign)) {
+        name += word;
+    }
+    if name.is_empty() || name.len() > MAX_LENGTH { with_digest(&name, text) } else { name }
 }
 
 /// The name, cut if need be, with a suffix that depends on `identity` alone.
-pub(crate) fn distinguished(name: &str, identity: &str) -> String {
-    let suffix: String =
-        Sha256::digest(identity)[..3].iter().map(|byte| format!("{byte:02x}")).collect();
+pub(crate) fn with_digest(name: &str, identity: &str) -> String {
+    let suffix = hex(&Sha256::digest(identity)[..3]);
     format!("{}_{suffix}", &name[..name.len().min(MAX_LENGTH - suffix.len() - 1)])
 }
 
-/// The first paragraph on one line, cut at the end of a sentence or a word.
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The text on one line, cut at the end of a sentence or a word.
 pub(crate) fn brief(text: &str, limit: usize) -> String {
     // However long the text is, only its start is looked at.
-    let text = &text[..text.floor_char_boundary(8 * limit)];
-    let paragraph = text.trim_start().split("\n\n").next().unwrap_or_default();
-    let paragraph = paragraph.replace("<p>", "").replace("</p>", " ");
-    let line = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = &text[..text.floor_char_boundary(4 * limit)];
+    let text = text.replace("<p>", "").replace("</p>", " ");
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
     if line.len() <= limit {
         return line;
     }

@@ -33,7 +33,7 @@ async fn only_reading_operations_exist_until_writable_and_the_key_goes_where_the
             .connect()
             .await
             .unwrap();
-    assert_eq!(client.tools().await.unwrap().assert_sound().names(), ["listNotes"]);
+    assert_eq!(client.tools().await.unwrap().assert_sound().names(), ["listNotes", "read_more"]);
     client.call("deleteNotes", json!({})).await.unwrap_err();
     client.expect_text("listNotes", json!({})).await;
     assert_eq!(
@@ -41,7 +41,7 @@ async fn only_reading_operations_exist_until_writable_and_the_key_goes_where_the
         [Some("k=the-key")]
     );
     let client = Client::spawn(api(&folder, &upstream, &["--writable"])).connect().await.unwrap();
-    assert_eq!(client.tools().await.unwrap().len(), 2);
+    assert_eq!(client.tools().await.unwrap().len(), 3);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -65,4 +65,23 @@ fn a_base_url_that_lacks_the_descriptions_path_gets_a_note() {
         said.contains("under /api/v1")
     };
     assert!(is_noted("https://notes.invalid") && !is_noted("https://notes.invalid/api/v1/"));
+}
+
+#[tokio::test]
+async fn the_operator_names_the_server_and_the_log_names_the_operation() {
+    let (folder, upstream) = (Folder::with(&[]), MockUpstream::answering(201, json!([])).await);
+    let flags = [
+        "--writable",
+        "--tools",
+        "search",
+        "--server-name",
+        "notes",
+        "--instructions",
+        "Be brief.",
+    ];
+    let (process, url) = serve(&mut api(&folder, &upstream, &flags)).await;
+    let client = Client::http(&url).connect().await.unwrap();
+    assert_has(&client.greeting().to_string(), &[r#""name":"notes""#, "Be brief."]);
+    client.expect_text("write", json!({ "name": "deleteNotes" })).await;
+    assert_has(&process.stderr_line("deleteNotes").await.unwrap(), &["DELETE", "201"]);
 }

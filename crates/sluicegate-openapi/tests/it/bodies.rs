@@ -1,6 +1,6 @@
 //! Request bodies and their schemas, as the specifications describe them.
 
-use super::*;
+use crate::support::*;
 
 const MULTIPART: &str = "multipart/form-data";
 
@@ -148,4 +148,56 @@ async fn valid_values_arrive_unchanged_and_others_are_refused() {
         );
         assert!(!accepts(&served, json!({ "a": invalid })).await, "{schema}");
     }
+}
+
+#[tokio::test]
+async fn same_named_values_keep_their_places() {
+    let (string, body) = (
+        json!({ "type": "string" }),
+        |schema| json!({ "content": { "application/json": { "schema": schema } } }),
+    );
+    let put = json!({ "operationId": "op", "parameters": [parameter("path", "id", string.clone())], "requestBody": body(json!({ "type": "object", "properties": { "id": string } })) });
+    let sent = Served::new(document(json!({ "/notes/{id}": { "put": put } })))
+        .await
+        .send(json!({ "id": "1", "body_id": "2" }))
+        .await;
+    assert_eq!(
+        (sent.url.path(), sent.body_json::<Value>().unwrap()),
+        ("/v2/notes/1", json!({ "id": "2" }))
+    );
+
+    let post = json!({ "operationId": "op", "parameters": [parameter("query", "body", string.clone())], "requestBody": body(json!({ "type": "array", "items": string })) });
+    let sent = Served::new(document(json!({ "/notes": { "post": post } })))
+        .await
+        .send(json!({ "body": "q", "request_body": ["a"] }))
+        .await;
+    assert_eq!((sent.url.query(), &sent.body[..]), (Some("body=q"), &br#"["a"]"#[..]));
+}
+
+#[tokio::test]
+async fn forms_and_uploads_are_sent_as_curl_would() {
+    let schema = json!({ "type": "object", "properties": { "metadata": { "type": "object" } } });
+    let form = posting(
+        "application/x-www-form-urlencoded",
+        json!({ "schema": schema, "encoding": { "metadata": { "style": "deepObject" } } }),
+    );
+    let sent = Served::new(form).await.send(json!({ "metadata": { "k": "v" } })).await;
+    assert_eq!(String::from_utf8_lossy(&sent.body), "metadata%5Bk%5D=v");
+
+    let (binary, file) = (
+        json!({ "type": "string", "format": "binary" }),
+        json!({ "base64": "AAH/", "filename": "a.bin" }),
+    );
+    let sent = Served::new(posting("application/octet-stream", json!({ "schema": binary })))
+        .await
+        .send(json!({ "body": file }))
+        .await;
+    assert_eq!(sent.body, [0, 1, 255]);
+    let multipart = posting(
+        "multipart/form-data",
+        json!({ "schema": { "type": "object", "properties": { "file": binary } } }),
+    );
+    let sent = Served::new(multipart).await.send(json!({ "file": file })).await;
+    let part = "name=\"file\"; filename=\"a.bin\"\r\nContent-Type: application/octet-stream\r\n\r\n\0\x01\u{fffd}\r\n--";
+    assert_has(&String::from_utf8_lossy(&sent.body), part);
 }

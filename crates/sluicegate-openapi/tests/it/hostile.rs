@@ -1,6 +1,6 @@
 //! Small descriptions that stand for huge ones.
 
-use super::*;
+use crate::support::*;
 
 #[test]
 fn yaml_that_multiplies_is_refused() {
@@ -58,4 +58,21 @@ fn a_dangling_reference_names_its_file_and_the_cause() {
         .unwrap();
     assert_has(&tools.skipped[0], "broken.json, which cannot be used: it is not valid JSON");
     assert_has(&tools.skipped[1], "sound.json#/absent, which is missing");
+}
+
+#[tokio::test]
+async fn cycles_blow_ups_and_long_names_stay_small() {
+    let refer = |name: String| json!({ "$ref": format!("#/components/schemas/{name}") });
+    let mut schemas = json!({ "L20": { "type": "object", "properties": { "kids": { "type": "array", "items": refer("L20".into()) } } } });
+    for level in 0..20 {
+        let next = refer(format!("L{}", level + 1));
+        schemas[format!("L{level}")] =
+            json!({ "type": "object", "properties": { "a": next, "b": next } });
+    }
+    let operation = |end: &str| json!({ "post": { "operationId": "x".repeat(60) + end, "requestBody": { "content": { "application/json": { "schema": refer("L0".into()) } } } } });
+    let mut document = document(json!({ "/a": operation("a"), "/b": operation("b") }));
+    document["components"] = json!({ "schemas": schemas });
+    let tools = Served::new(document).await.client.tools().await.unwrap();
+    assert_eq!(tools.assert_sound().assert_smaller_than(30_000).len(), 4);
+    assert!(tools.names().iter().all(|name| name.len() <= 48));
 }

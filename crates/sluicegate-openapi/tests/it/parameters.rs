@@ -1,6 +1,6 @@
 //! Parameters, servers and security, as the specifications describe them.
 
-use super::*;
+use crate::support::*;
 use sluicegate::upstream::Place;
 
 fn swagger(operation: Value) -> Value {
@@ -49,14 +49,6 @@ async fn a_path_argument_that_is_written_as_nothing_is_refused() {
         assert_has(&served.client.expect_error("op", json!({ "ids": ids })).await, "empty");
     }
     assert!(served.upstream.received().await.is_empty());
-}
-
-#[tokio::test]
-async fn slashes_stay_encoded_where_they_could_reach_another_operation() {
-    let mut document = getting("/{owner}/files/{path}", json!([]));
-    document["paths"]["/{user}/files/{name}/secret"] = json!({ "get": {} });
-    let sent = Served::new(document).await.send(json!({ "owner": "o", "path": "a/secret" })).await;
-    assert_eq!(sent.url.path(), "/v2/o/files/a%2Fsecret");
 }
 
 #[tokio::test]
@@ -183,4 +175,36 @@ fn the_credential_goes_where_the_operations_want_it() {
         named_as_a_keyword.credential_place(Some("example")).unwrap(),
         Place::Header("X-Key".into())
     );
+}
+
+#[tokio::test]
+async fn styles_and_odd_names_reach_the_wire_and_bad_arguments_do_not() {
+    let integers = json!({ "type": "array", "items": { "type": "integer" } });
+    let served = Served::new(getting("/notes", json!([
+        { "in": "query", "name": "f", "style": "deepObject", "schema": { "type": "object" } },
+        { "in": "query", "name": "ids", "explode": false, "schema": integers },
+        { "in": "query", "name": "sort", "required": true, "schema": { "type": "string", "enum": ["up"], "nullable": false } },
+        parameter("query", "each", integers.clone()),
+        parameter("query", "page[size]", json!({ "type": "integer", "minimum": 0, "exclusiveMinimum": true })),
+        parameter("query", "absent", json!({ "type": "string" })),
+        parameter("header", "X-Mode", json!({ "type": "string" })),
+    ])))
+    .await;
+    served.client.tools().await.unwrap().assert_sound();
+    let bad = [
+        (json!({}), "sort"),
+        (json!({ "sort": "down" }), "sort"),
+        (json!({ "sort": "up", "ids": ["x"] }), "ids"),
+        (json!({ "sort": "up", "page_size": 0 }), "page_size"),
+    ];
+    for (arguments, field) in bad {
+        assert_has(&served.client.expect_error("op", arguments).await, field);
+    }
+    assert!(served.upstream.received().await.is_empty());
+    let sent = served.send(json!({ "f": { "a": 1 }, "ids": [1, 2], "sort": "up", "each": [3, 4], "page_size": 5, "X-Mode": "m" })).await;
+    let mut pairs =
+        Vec::from_iter(sent.url.query_pairs().map(|(name, value)| format!("{name}={value}")));
+    pairs.sort();
+    assert_eq!(pairs, ["each=3", "each=4", "f[a]=1", "ids=1,2", "page[size]=5", "sort=up"]);
+    assert_eq!(sent.headers["x-mode"], "m");
 }

@@ -1,0 +1,164 @@
+//! Finds operations from a request in plain words.
+//!
+//! BM25 over stemmed words does the matching. On top of it come what is particular to APIs: people
+//! and descriptions use different verbs for the same thing, a verb implies a kind of operation, and
+//! of two operations that match, the one that is about nothing else is meant.
+
+mod index;
+mod intent;
+mod words;
+
+use crate::description::Description;
+use crate::operation::Operation;
+use crate::template::fill;
+use index::{Index, headline};
+use intent::Intent;
+use std::collections::{HashMap, HashSet};
+use words::{SYNONYMS, Stems, VERBS};
+
+const MAX_WORDS: usize = 32;
+const SYNONYM_WEIGHT: f32 = 0.6;
+const RELATIVE_WEIGHT: f32 = 0.6;
+/// A general verb says more of the kind of operation than of its subject.
+const VERB_WEIGHT: f32 = 0.5;
+/// The gains for a query that covers an operation's whole headline, and its whole subject.
+const HEADLINE_GAIN: f32 = 0.7;
+const SUBJECT_GAIN: f32 = 0.6;
+const DEPRECATED_WEIGHT: f32 = 0.6;
+
+pub(crate) struct Search {
+    index: Index,
+    profiles: Vec<Profile>,
+    /// The stems of each line of `VERBS`.
+    verbs: Vec<Vec<String>>,
+    synonyms: Vec<Vec<String>>,
+}
+
+/// What ranking needs to know of one operation.
+struct Profile {
+    intent: Intent,
+    /// The stems of its headline, and of the last part of its path, both without general verbs.
+    headline: Vec<String>,
+    subject: Vec<String>,
+}
+
+pub(crate) struct Found {
+    /// Positions of operations, best first.
+    pub(crate) operations: Vec<usize>,
+    /// The query's words that no operation has.
+    pub(crate) unknown_words: Vec<String>,
+}
+
+/// How well one operation matches the words so far.
+#[derive(Default)]
+struct Tally {
+    score: f32,
+    words: usize,
+}
+
+impl Search {
+    pub(crate) fn new(description: &Description, operations: &[Operation]) -> Self {
+        let mut stems = Stems::new();
+        let verbs: Vec<_> = VERBS.iter().map(|(_, words)| stems.of(words)).collect();
+        let synonyms = SYNONYMS.iter().map(|words| stems.of(words)).collect();
+        let general: HashSet<_> = stems
+            .of("create add list get retrieve update edit delete remove set")
+            .into_iter()
+            .collect();
+        let mut nouns = |text: &str| -> Vec<_> {
+            stems.of(text).into_iter().filter(|stem| !general.contains(stem)).collect()
+        };
+        let mut profiles = Vec::new();
+        for operation in operations {
+            let fixed = fill(&operation.path, |_| Some(""));
+            let subject = fixed
+                .rsplit('/')
+                .map(&mut nouns)
+                .find(|stems| !stems.is_empty())
+                .unwrap_or_default();
+            profiles.push(Profile {
+                intent: Intent::of_operation(operation),
+                headline: nouns(headline(operation)),
+                subject,
+            });
+        }
+        Self { index: Index::new(description, operations), profiles, verbs, synonyms }
+    }
+
+    pub(crate) fn find(&self, operations: &[Operation], query: &str) -> Found {
+        let mut stems = Stems::new();
+        let mut words = stems.of(query);
+        let mut seen = HashSet::new();
+        words.retain(|word| seen.insert(word.clone()));
+        words.truncate(MAX_WORDS);
+        let intent = Intent::of_query(query);
+
+        let mut tallies = HashMap::<usize, Tally>::new();
+        let mut understood = HashSet::new();
+        let mut unknown = HashSet::new();
+        for (position, word) in words.iter().enumerate() {
+            let mut best = HashMap::<usize, f32>::new();
+            // After the first word, `file`, `post` and `open` are not verbs.
+            for (reading, weight) in self.readings(word, intent.filter(|_| position == 0)) {
+                understood.insert(reading);
+                for (id, score) in self.index.scores(reading) {
+                    let known = best.entry(id).or_default();
+                    *known = known.max(score * weight);
+                }
+            }
+            if best.is_empty() {
+                unknown.insert(word);
+            }
+            for (id, score) in best {
+                let tally = tallies.entry(id).or_default();
+                tally.score += score;
+                tally.words += 1;
+            }
+        }
+
+        let covered = |stems: &[String]| {
+            stems.iter().filter(|stem| understood.contains(stem.as_str())).count() as f32
+                / stems.len().max(1) as f32
+        };
+        let mut ranked = Vec::new();
+        for (id, tally) in tallies {
+            let (operation, profile) = (&operations[id], &self.profiles[id]);
+            let factors = [
+                0.5 + tally.words as f32 / words.len() as f32,
+                1.0 + HEADLINE_GAIN * covered(&profile.headline),
+                1.0 + SUBJECT_GAIN * covered(&profile.subject),
+                intent.map_or(1.0, |intent| intent.affinity(profile.intent)),
+                1.0 / (1.0 + 0.02 * operation.path.matches('/').count() as f32),
+                if operation.is_deprecated { DEPRECATED_WEIGHT } else { 1.0 },
+                if operation.name.eq_ignore_ascii_case(query.trim()) { 100.0 } else { 1.0 },
+            ];
+            ranked.push((id, tally.score * factors.iter().product::<f32>()));
+        }
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        let is_unknown = |word: &&str| stems.of(word).iter().any(|stem| unknown.contains(stem));
+        Found {
+            operations: ranked.into_iter().map(|(id, _)| id).collect(),
+            unknown_words: query.split_whitespace().filter(is_unknown).map(Into::into).collect(),
+        }
+    }
+
+    /// The stems that a word may stand for, each with its weight. `as_verb` is set for a word that
+    /// may be the query's verb.
+    fn readings<'s>(&'s self, word: &'s String, as_verb: Option<Intent>) -> Vec<(&'s str, f32)> {
+        let lines = VERBS
+            .iter()
+            .zip(&self.verbs)
+            .filter(|((intent, _), line)| Some(*intent) == as_verb && line.contains(word));
+        let verbs: Vec<_> = lines
+            .flat_map(|(_, line)| line)
+            .map(|verb| (&**verb, VERB_WEIGHT * SYNONYM_WEIGHT))
+            .collect();
+        if !verbs.is_empty() {
+            return verbs.into_iter().chain([(&**word, VERB_WEIGHT)]).collect();
+        }
+        let synonyms = self.synonyms.iter().filter(|line| line.contains(word)).flatten();
+        let synonyms = synonyms.map(|synonym| (&**synonym, SYNONYM_WEIGHT));
+        let relatives = self.index.relatives(word).map(|relative| (relative, RELATIVE_WEIGHT));
+        synonyms.chain(relatives).chain([(&**word, 1.0)]).collect()
+    }
+}

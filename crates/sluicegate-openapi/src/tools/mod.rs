@@ -1,0 +1,240 @@
+//! The tools themselves: one for each operation, or four that reach them all.
+
+mod describe;
+mod find;
+
+use crate::api::Mode;
+use crate::description::Description;
+use crate::naming::brief;
+use crate::operation::{FIELDS, Operation, Routes};
+use crate::reply::{Position, READ_MORE, Replies};
+use crate::request::Checkers;
+use crate::search::Search;
+use describe::DESCRIBE;
+use http::Method;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use sluicegate::prelude::*;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+/// The tools that may stand beside those of the operations.
+pub(crate) const RESERVED_NAMES: [&str; 2] = [READ_MORE, DESCRIBE];
+/// The bytes of one schema, in a list that every conversation pays for.
+const LISTED_SCHEMA_BYTES: usize = 4_000;
+
+/// An API as it is served: what all of its tools share.
+pub(crate) struct Service {
+    description: Description,
+    operations: Vec<Operation>,
+    positions: HashMap<String, usize>,
+    /// The names of the operations that write, if the server is not writable.
+    withheld: HashSet<String>,
+    routes: Routes,
+    /// Built at the first search, to keep start-up quick.
+    search: OnceLock<Search>,
+    checkers: Checkers,
+    replies: Replies,
+    upstream: String,
+}
+
+/// The arguments of `read` and `write`.
+#[derive(Deserialize)]
+struct Run {
+    name: String,
+    arguments: Option<Box<RawValue>>,
+}
+
+impl Service {
+    pub(crate) fn new(
+        description: Description,
+        operations: Vec<Operation>,
+        withheld: HashSet<String>,
+        replies: Replies,
+        upstream: &str,
+    ) -> Arc<Self> {
+        let names = operations.iter().map(|operation| operation.name.clone());
+        Arc::new(Self {
+            positions: names.zip(0..).collect(),
+            routes: Routes::new(&description, &operations),
+            description,
+            operations,
+            withheld,
+            search: OnceLock::new(),
+            checkers: Checkers::new(),
+            replies,
+            upstream: upstream.to_owned(),
+        })
+    }
+
+    pub(crate) fn group(self: Arc<Self>, mode: Mode) -> Group {
+        let mut tools = match mode {
+            Mode::Each => self.one_tool_each(),
+            Mode::Search => self.search_tools(),
+        };
+        if !self.operations.is_empty() {
+            tools.push(self.read_more_tool());
+        }
+        tools.into_iter().fold(Group::new(), Group::tool)
+    }
+
+    fn one_tool_each(self: &Arc<Self>) -> Vec<Tool> {
+        let mut tools = Vec::new();
+        let mut are_whole = true;
+        for (position, operation) in self.operations.iter().enumerate() {
+            let service = self.clone();
+            let call = async move |Args(arguments): Args<Box<RawValue>>, context| {
+                service.call(&service.operations[position], &arguments, context).await
+            };
+            let shown = operation.shown_schema(
+                &self.description,
+                LISTED_SCHEMA_BYTES,
+                &self.example_fields(operation),
+            );
+            let mut about = match operation.details.str().trim_start() {
+                details
+                    if brief(details, 200).starts_with(operation.summary.trim_end_matches('.')) =>
+                {
+                    brief(details, 400)
+                }
+                details => brief(
+                    &format!("{}. {details:.2000}", operation.summary.trim_end_matches('.')),
+                    400,
+                ),
+            };
+            if !shown.is_whole {
+                about += &format!(" {DESCRIBE} gives its deeper fields.");
+                are_whole = false;
+            }
+            let tool = Tool::new(&operation.name, call)
+                .description(&about)
+                .member("inputSchema", shown.schema);
+            tools.push(match operation.method {
+                _ if !operation.writes => tool.read_only(),
+                Method::POST => tool.writes(),
+                Method::PUT | Method::DELETE => tool.destructive().idempotent(),
+                _ => tool.destructive(),
+            });
+        }
+        if !are_whole {
+            tools.push(self.describe_tool());
+        }
+        tools
+    }
+
+    fn search_tools(self: &Arc<Self>) -> Vec<Tool> {
+        let read = self
+            .run_tool("read", false)
+            .description("Run an operation that only reads.")
+            .read_only();
+        let mut tools = vec![self.find_tool(), self.describe_tool(), read];
+        if self.operations.iter().any(|operation| operation.writes) {
+            let write = self.run_tool("write", true);
+            tools.push(
+                write
+                    .description("Run an operation that creates, changes or deletes.")
+                    .destructive(),
+            );
+        }
+        tools
+    }
+
+    fn run_tool(self: &Arc<Self>, tool: &str, writes: bool) -> Tool {
+        let service = self.clone();
+        let run = async move |Args(raw): Args<Box<RawValue>>, context| {
+            let Run { name, arguments } =
+                serde_json::from_str(raw.get()).map_err(Error::arguments)?;
+            let operation = service.named(&name)?;
+            match (operation.writes, writes) {
+                (true, false) => Err(Error::new(format!(
+                    "{name} writes, so `read` will not run it. Use `write`."
+                ))),
+                (false, true) => Err(Error::new(format!("{name} only reads. Use `read`."))),
+                _ => {
+                    let arguments =
+                        arguments.map_or_else(|| RawValue::from_string("{}".into()), Ok)?;
+                    service.call(operation, &arguments, context).await
+                }
+            }
+        };
+        let about = format!("As {DESCRIBE} gives them. `{FIELDS}` goes in here too");
+        Tool::new(tool, run).input_schema(json!({
+            "type": "object",
+            "properties": { "name": { "type": "string" }, "arguments": { "type": "object", "description": about } },
+            "required": ["name"],
+        }))
+    }
+
+    fn read_more_tool(self: &Arc<Self>) -> Tool {
+        let service = self.clone();
+        let more = move |reply: String,
+                         offset: Option<usize>,
+                         from_end: Option<bool>,
+                         fields: Option<Vec<String>>,
+                         context: Context| {
+            let position = if from_end == Some(true) {
+                Position::End
+            } else {
+                Position::Offset(offset.unwrap_or(0))
+            };
+            let fields: Vec<_> = fields.iter().flatten().map(String::as_str).collect();
+            service.replies.more(&reply, position, &fields, &context)
+        };
+        Tool::new(READ_MORE, more)
+            .description("Read on in a reply that was cut, without calling the API again.")
+            .args([
+                Arg::new("reply").description("The id that came with the cut reply"),
+                Arg::new("offset").description("Where to go on, as the last part said"),
+                Arg::new("from_end").description("Get its last part instead"),
+                Arg::new(FIELDS).description("Start again with only these fields").max_items(200),
+            ])
+            .read_only()
+            .open_world(false)
+            .blocking()
+    }
+
+    fn named(&self, name: &str) -> Result<&Operation> {
+        if self.withheld.contains(name) {
+            return Err(Error::new(format!(
+                "{name} writes, and the operator has not made this server writable."
+            )));
+        }
+        let found = self.positions.get(name).map(|&position| &self.operations[position]);
+        found.ok_or_else(|| {
+            Error::new(format!(
+                "This server offers no operation named {name:.100}. Use find_operations."
+            ))
+        })
+    }
+
+    async fn call(
+        &self,
+        operation: &Operation,
+        arguments: &RawValue,
+        context: Context,
+    ) -> Result<ToolResult> {
+        context.set_operation(&operation.name);
+        let call = self.checkers.check(&self.description, operation, arguments)?;
+        let upstream = Upstream::named(&context, &self.upstream)?;
+        let reply = call.request(&upstream, &self.routes, &self.operations)?.send().await?;
+        self.replies.first(reply, &call, &context).await
+    }
+}
+
+/// What `find_operations` and `describe_operation` both say of an operation.
+fn summary(operation: &Operation) -> Value {
+    let mut summary = json!({
+        "name": operation.name,
+        "method": operation.method.as_str(),
+        "path": operation.path,
+        "summary": operation.summary,
+    });
+    if operation.writes == operation.method.is_safe() {
+        summary["tool"] = tool_for(operation).into();
+    }
+    summary
+}
+
+fn tool_for(operation: &Operation) -> &'static str {
+    if operation.writes { "write" } else { "read" }
+}
