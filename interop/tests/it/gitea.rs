@@ -33,6 +33,19 @@ impl Gitea {
         Self(folder)
     }
 
+    /// With the users `one` and `two`, and with the port and URL at which it will serve.
+    async fn with_users() -> (Self, u16, String) {
+        let (gitea, port) = (Self::new().await, free_port());
+        let site = format!("http://127.0.0.1:{port}");
+        let settings = format!("{SETTINGS}\nHTTP_PORT = {port}\nROOT_URL = {site}/\n");
+        std::fs::write(gitea.0.path().join("app.ini"), settings).unwrap();
+        output(gitea.command("migrate")).await;
+        for user in ["one", "two"] {
+            output(gitea.command(&format!("admin user create --username {user} --password {PASSWORD} --email {user}@example.test --must-change-password=false"))).await;
+        }
+        (gitea, port, site)
+    }
+
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(self.0.path().join("gitea"));
         command.args(["-c", "app.ini"]).args(line.split(' ')).current_dir(&self.0);
@@ -69,17 +82,7 @@ fn data(result: &Value) -> Value {
 
 #[tokio::test]
 async fn two_users_work_side_by_side() {
-    let (gitea, port) = (Gitea::new().await, free_port());
-    let site = format!("http://127.0.0.1:{port}");
-    std::fs::write(
-        gitea.0.path().join("app.ini"),
-        format!("{SETTINGS}\nHTTP_PORT = {port}\nROOT_URL = {site}/\n"),
-    )
-    .unwrap();
-    output(gitea.command("migrate")).await;
-    for user in ["one", "two"] {
-        output(gitea.command(&format!("admin user create --username {user} --password {PASSWORD} --email {user}@example.test --must-change-password=false"))).await;
-    }
+    let (gitea, port, site) = Gitea::with_users().await;
     let (one, two, renewed) = (
         gitea.token("one", "first").await,
         gitea.token("two", "first").await,
@@ -180,5 +183,90 @@ async fn two_users_work_side_by_side() {
             (&report["tokensUsed"], &data(&report["results"][0])["login"]),
             (&json!(2), &json!("one"))
         );
+    }
+}
+
+#[tokio::test]
+async fn slashes_work_where_they_belong_and_a_long_list_costs_little() {
+    let (gitea, port, site) = Gitea::with_users().await;
+    let token = format!("token {}", gitea.token("one", "first").await);
+    let _daemon = Daemon::start(&mut gitea.command("web"), port).await;
+    let description = format!("{site}/swagger.v1.json");
+    let api = |token: &str, flags: &[&str]| {
+        let mut api =
+            command(built("sluicegate"), &["api", &description, "--credential-env", "TOKEN"]);
+        api.args(flags).env("TOKEN", token);
+        api
+    };
+    let flags =
+        ["--writable", "--exclude-path", "*/collaborators", "--exclude-name", "issueSearchIssues"];
+    let client =
+        Client::spawn(api(&token, &flags)).timeout(Duration::from_mins(1)).connect().await.unwrap();
+    let in_repo = |name: &str, mut arguments: Value| {
+        (arguments["owner"], arguments["repo"]) = (json!("one"), json!("notes"));
+        json!({ "name": name, "arguments": arguments })
+    };
+    let write = async |name, arguments| client.expect_text("write", in_repo(name, arguments)).await;
+    let read = async |name, arguments| client.expect_text("read", in_repo(name, arguments)).await;
+
+    let repo = json!({ "name": "createCurrentUserRepo", "arguments": { "name": "notes", "auto_init": true } });
+    client.expect_text("write", repo).await;
+    write("repoCreateBranch", json!({ "new_branch_name": "fix/a/b" })).await;
+    let file = json!({ "filepath": "x/y/z.md", "branch": "fix/a/b", "content": BASE64_STANDARD.encode("deep") });
+    write("repoCreateFile", file).await;
+    write("repoCreateTag", json!({ "tag_name": "v/1", "target": "fix/a/b" })).await;
+    assert_has(read("repoGetBranch", json!({ "branch": "fix/a/b" })).await, r#""name":"fix/a/b""#);
+    assert_has(read("repoGetTag", json!({ "tag": "v/1" })).await, r#""name":"v/1""#);
+    assert_has(
+        read("repoGetRawFile", json!({ "filepath": "x/y/z.md", "ref": "fix/a/b" })).await,
+        "deep",
+    );
+    assert_has(
+        read("repoCompareDiff", json!({ "basehead": "main...fix/a/b" })).await,
+        r#""total_commits":1"#,
+    );
+    assert_has(write("repoDeleteBranch", json!({ "branch": "fix/a/b" })).await, "204");
+    for (owner, repo) in
+        [("one", "notes/collaborators"), ("one/notes", "collaborators"), ("issues", "search")]
+    {
+        let call = json!({ "name": "repoGet", "arguments": { "owner": owner, "repo": repo } });
+        assert_has(client.expect_error("read", call).await, "Invalid arguments");
+    }
+    let refusal = client
+        .expect_error("write", in_repo("repoDeleteBranch", json!({ "branch": "main" })))
+        .await;
+    assert_has(refusal, "default branch");
+
+    for number in 1..=70 {
+        write(
+            "issueCreateIssue",
+            json!({ "title": format!("Issue {number}"), "body": "Some words." }),
+        )
+        .await;
+    }
+    let first = read("issueListIssues", json!({ "limit": 50 })).await;
+    let advice = first.split_once("read_more with ").unwrap().1;
+    let advice: Value = advice[..=advice.find('}').unwrap()].parse().unwrap();
+    let brief = client.expect_text("read_more", advice.clone()).await;
+    assert!(!first.contains("page=2") && brief.contains("page=2"), "{first}{brief}");
+    let rest =
+        read("issueListIssues", json!({ "limit": 50, "page": 2, "_fields": advice["_fields"] }))
+            .await;
+    assert_eq!((brief.clone() + &rest).matches(r#""title":"Issue "#).count(), 70);
+    println!(
+        "70 issues: {} characters for a preview, and {} in brief",
+        first.len(),
+        brief.len() + rest.len()
+    );
+    assert!(first.len() < 6_000 && brief.len() + rest.len() < 6_000);
+
+    assert_has(output(api(&token, &["--doctor"])).await, "ok   credential");
+    for (mut wrong, failure) in [
+        (api("token wrong", &["--doctor"]), "FAIL credential"),
+        (api(&token, &["--doctor", "--base-url", &format!("{site}/api/v2")]), "FAIL base URL"),
+    ] {
+        let outcome = wrong.output().unwrap();
+        assert_has(String::from_utf8_lossy(&outcome.stdout), failure);
+        assert_eq!(outcome.status.code(), Some(1));
     }
 }
