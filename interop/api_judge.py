@@ -251,11 +251,17 @@ class Validator:
             elif parameter.get("required"):
                 raise ValueError("it is missing")
             return
+        # openapi-core splits on an undecoded space, and names variables as RFC 6570 does.
+        space = "%20" if parameter.get("style") == "spaceDelimited" else " "
+        query = [(name, text.replace(" ", space)) for name, text in request.query()]
+        sign = {"label": ".", "matrix": ";"}.get(parameter.get("style", ""), "")
+        star = "*" if sign and parameter.get("explode") else ""
+        variables = (call.variables(request) or {}).items()
         received = RequestParameters(
-            query=ImmutableMultiDict(request.query()),
+            query=ImmutableMultiDict(query),
             header=Headers(request.headers),
             cookie=ImmutableMultiDict(request.cookies()),
-            path=call.variables(request) or {},
+            path={sign + name + star: text for name, text in variables},
         )
         item = self.spec / "paths" / call.path
         for listed in [*parameters_of(item / call.method), *parameters_of(item)]:

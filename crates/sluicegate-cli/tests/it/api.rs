@@ -78,6 +78,8 @@ async fn the_operator_names_the_server_and_the_log_names_the_operation() {
         "notes",
         "--instructions",
         "Be brief.",
+        "--log",
+        "json",
     ];
     let (process, url) = serve(&mut api(&folder, &upstream, &flags)).await;
     let client = Client::http(&url).connect().await.unwrap();
