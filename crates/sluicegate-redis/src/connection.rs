@@ -5,7 +5,7 @@ use crate::{TIMEOUT, roots};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::{
-    Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, IntoConnectionInfo, RedisResult,
+    Client, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, IntoConnectionInfo, RedisError,
     Value, cmd,
 };
 use sluicegate::{Error, Explain, Result};
@@ -36,6 +36,15 @@ pub(crate) fn outage(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>)
     Error::unavailable("The server's store cannot be reached. Try again shortly.").because(cause)
 }
 
+fn failure(error: RedisError) -> Error {
+    let text = error.to_string();
+    if text.contains("command not allowed when used memory") {
+        return sluicegate::store::full();
+    }
+    // The server may quote the command's arguments, and a session's id must stay out of the log.
+    outage(text.split(", with args").next().unwrap_or_default())
+}
+
 impl Connection {
     /// Also returns a client for each known node, any of which can carry the bus.
     pub(crate) async fn open(url: &str, ca: Option<Vec<u8>>) -> Result<(Self, Vec<Client>)> {
@@ -56,35 +65,18 @@ impl Connection {
         let Some(nodes) = cluster_nodes(&single).await.explain(unreachable())? else {
             return Ok((Self::Single(single.into()), vec![first]));
         };
-        let others = nodes.lines().filter_map(|line| {
-            let (host, port) = line.split(' ').nth(1)?.split('@').next()?.rsplit_once(':')?;
-            let address = match (info.addr().clone(), host.to_owned(), port.parse().ok()?) {
-                (ConnectionAddr::TcpTls { insecure, tls_params, .. }, host, port) => {
-                    ConnectionAddr::TcpTls { host, port, insecure, tls_params }
-                }
-                (_, host, port) => ConnectionAddr::Tcp(host, port),
-            };
-            client(info.clone().set_addr(address)).ok()
-        });
+        let addresses = nodes.lines().filter_map(|line| node_address(line, info.addr()));
+        let others = addresses.filter_map(|address| client(info.clone().set_addr(address)).ok());
         let clients = [first].into_iter().chain(others).collect();
-        let builder = ClusterClient::builder([info.clone()])
+        let mut builder = ClusterClient::builder([info.clone()])
             .connection_timeout(TIMEOUT)
             .response_timeout(TIMEOUT);
-        let cluster = certificates
-            .iter()
-            .cloned()
-            .fold(builder, |builder, certificates| builder.certs(certificates))
-            .build();
-        Ok((
-            Self::Cluster(
-                cluster
-                    .explain(unreachable())?
-                    .get_async_connection()
-                    .await
-                    .explain(unreachable())?,
-            ),
-            clients,
-        ))
+        if let Some(certificates) = certificates {
+            builder = builder.certs(certificates);
+        }
+        let cluster = builder.build().explain(unreachable())?;
+        let connection = cluster.get_async_connection().await.explain(unreachable())?;
+        Ok((Self::Cluster(connection), clients))
     }
 
     pub(crate) async fn run<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
@@ -105,7 +97,7 @@ impl Connection {
                 reply.await.map_err(outage)?
             }
         };
-        reply.map_err(outage)
+        reply.map_err(failure)
     }
 
     /// A script that takes effect once, though the cluster client resends it when a reply is lost.
@@ -120,13 +112,32 @@ impl Connection {
 }
 
 /// The reply to `CLUSTER NODES`, or `None` from a server that is known to be in no cluster.
-async fn cluster_nodes(server: &Single) -> RedisResult<Option<String>> {
+async fn cluster_nodes(server: &Single) -> Result<Option<String>> {
     let hello: HashMap<String, Value> = server.run(&cmd("HELLO"), true).await?;
     let mode = hello.get("mode").and_then(|mode| String::from_redis_value_ref(mode).ok());
+    if mode.as_deref() == Some("sentinel") {
+        return Err(Error::new("it is a Sentinel; give an address that leads to the primary"));
+    }
     match server.run(cmd("CLUSTER").arg("NODES"), true).await {
-        Err(error) if error.is_io_error() || mode.as_deref() == Some("cluster") => Err(error),
+        Err(error) if error.is_io_error() || mode.as_deref() == Some("cluster") => {
+            Err(error.into())
+        }
         nodes => Ok(nodes.ok()),
     }
+}
+
+/// Reads `ip:port@bus-port[,host-name]`, the second field of a line of `CLUSTER NODES`.
+fn node_address(line: &str, seed: &ConnectionAddr) -> Option<ConnectionAddr> {
+    let (address, rest) = line.split(' ').nth(1)?.split_once('@')?;
+    let (ip, port) = address.rsplit_once(':')?;
+    let port = port.parse().ok()?;
+    let ConnectionAddr::TcpTls { host: seed_host, insecure, tls_params, .. } = seed.clone() else {
+        return Some(ConnectionAddr::Tcp(ip.to_owned(), port));
+    };
+    // If the seed is known by name, the nodes' certificates are likely to hold only names.
+    let is_named = seed_host.parse::<std::net::IpAddr>().is_err();
+    let name = rest.split(',').nth(1).filter(|name| is_named && !name.is_empty());
+    Some(ConnectionAddr::TcpTls { host: name.unwrap_or(ip).to_owned(), port, insecure, tls_params })
 }
 
 /// A script, which runs atomically. Its arguments are added after this.

@@ -8,7 +8,7 @@
 //! # }
 //! ```
 //!
-//! Every key begins `sluicegate:1:`, where 1 is the version of this layout, and every key expires.
+//! Every key begins `sluicegate:1:`, where 1 is the version of this layout.
 //! The server must be Redis 6.2 or later, or Valkey, and speak RESP3.
 
 #[cfg(feature = "clap")]

@@ -81,9 +81,9 @@ impl Logs for RedisStore {
 
     async fn read(&self, log: LogKey<'_>, after: u64, wait: Duration) -> Result<Replay> {
         let (keys, deadline) = (keys(log), Instant::now() + wait);
-        let sleeper = self.subscriber.sleeper(&keys[0]);
+        let reader = self.subscriber.wait_for(&keys[0]);
         loop {
-            let woken = sleeper.woken();
+            let woken = reader.woken();
             match self
                 .connection
                 .read::<Option<(bool, Vec<Vec<u8>>)>>(script(READ, &keys).arg(after))

@@ -29,7 +29,7 @@ pub(crate) struct Single {
 #[derive(Clone)]
 struct Link {
     connection: Shared<BoxFuture<'static, RedisResult<MultiplexedConnection>>>,
-    is_spent: Arc<AtomicBool>,
+    is_broken: Arc<AtomicBool>,
     began: Instant,
 }
 
@@ -59,7 +59,7 @@ impl Single {
 
     fn link(&self) -> Link {
         let mut current = self.current.lock();
-        if current.is_spent.load(Relaxed) {
+        if current.is_broken.load(Relaxed) {
             let start = Instant::now().max(current.began + RECONNECT_PAUSE);
             *current = Link::new(self.client.clone(), start);
         }
@@ -69,8 +69,8 @@ impl Single {
 
 impl Link {
     fn new(client: Client, began: Instant) -> Self {
-        let is_spent = Arc::new(AtomicBool::new(false));
-        let on_close = is_spent.clone();
+        let is_broken = Arc::new(AtomicBool::new(false));
+        let on_close = is_broken.clone();
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(None)
@@ -82,18 +82,18 @@ impl Link {
             sleep_until(began).await;
             client.get_multiplexed_async_connection_with_config(&config).await
         };
-        Self { connection: connection.boxed().shared(), is_spent, began }
+        Self { connection: connection.boxed().shared(), is_broken, began }
     }
 
     async fn run<T: FromRedisValue>(self, command: &Cmd, deadline: Instant) -> RedisResult<T> {
-        let spend = || self.is_spent.store(true, Relaxed);
+        let mark_broken = || self.is_broken.store(true, Relaxed);
         let reply = timeout_at(deadline, async {
-            command.query_async(&mut self.connection.await.inspect_err(|_| spend())?).await
+            command.query_async(&mut self.connection.await.inspect_err(|_| mark_broken())?).await
         });
         let outcome = reply.await.unwrap_or_else(|late| Err(io::Error::from(late).into()));
         outcome.inspect_err(|error| {
             if error.is_io_error() || error.is_unrecoverable_error() || is_demoted(error) {
-                spend();
+                mark_broken();
             }
         })
     }

@@ -23,11 +23,11 @@ pub(crate) struct Subscriber {
     /// Channels span databases, so the name keeps servers that use different ones apart.
     channel: String,
     receivers: RwLock<Vec<Receiver>>,
-    sleepers: Mutex<HashMap<String, Arc<Notify>>>,
+    readers: Mutex<HashMap<String, Arc<Notify>>>,
 }
 
 /// A reader that waits for one log.
-pub(crate) struct Sleeper<'a> {
+pub(crate) struct WaitingReader<'a> {
     subscriber: &'a Subscriber,
     log: &'a str,
     notify: Arc<Notify>,
@@ -45,26 +45,57 @@ impl Subscriber {
         let subscriber = Arc::new(Self {
             channel: channel.clone(),
             receivers: RwLock::default(),
-            sleepers: Mutex::default(),
+            readers: Mutex::default(),
         });
         let weak = Arc::downgrade(&subscriber);
-        tokio::spawn(async move {
-            listen(first, &weak).await;
-            for node in nodes.iter().cycle().take_while(|_| weak.strong_count() > 0) {
-                match subscribe(node, &channel).await {
-                    Ok(subscription) => listen(subscription, &weak).await,
-                    Err(_) => sleep(RETRY_AFTER).await,
-                }
-            }
-        });
+        tokio::spawn(stay_subscribed(first, nodes, channel, weak));
         Ok(subscriber)
     }
 
-    pub(crate) fn sleeper<'a>(&'a self, log: &'a str) -> Sleeper<'a> {
-        Sleeper {
+    fn deliver(&self, message: &redis::Msg) {
+        let payload = message.get_payload_bytes();
+        if message.get_channel_name() != WAKE_CHANNEL {
+            for receiver in &*self.receivers.read() {
+                receiver(payload);
+            }
+        } else if let Some(notify) = self.readers.lock().get(&*String::from_utf8_lossy(payload)) {
+            notify.notify_waiters();
+        }
+    }
+
+    pub(crate) fn wait_for<'a>(&'a self, log: &'a str) -> WaitingReader<'a> {
+        WaitingReader {
             subscriber: self,
             log,
-            notify: self.sleepers.lock().entry(log.to_owned()).or_default().clone(),
+            notify: self.readers.lock().entry(log.to_owned()).or_default().clone(),
+        }
+    }
+}
+
+/// Moves from node to node whenever the subscription is lost, until the store is dropped.
+async fn stay_subscribed(
+    first: PubSub,
+    nodes: Vec<Client>,
+    channel: String,
+    subscriber: Weak<Subscriber>,
+) {
+    listen(first, &subscriber).await;
+    let mut failures = 0;
+    for node in nodes.iter().cycle().take_while(|_| subscriber.strong_count() > 0) {
+        match subscribe(node, &channel).await {
+            Ok(subscription) => {
+                failures = 0;
+                listen(subscription, &subscriber).await;
+            }
+            Err(error) => {
+                failures += 1;
+                // Each node's cause is logged once in an outage.
+                if failures <= nodes.len() {
+                    let address = node.get_connection_info().addr();
+                    error.log(&format!("listening for other replicas at {address}"));
+                }
+                sleep(RETRY_AFTER).await;
+            }
         }
     }
 }
@@ -85,44 +116,33 @@ async fn listen(subscription: PubSub, subscriber: &Weak<Subscriber>) {
         let message = timeout(PING_AFTER, messages.next()).await;
         let Some(subscriber) = subscriber.upgrade() else { return };
         match message {
-            Ok(Some(message)) if message.get_channel_name() == WAKE_CHANNEL => {
-                let log = String::from_utf8_lossy(message.get_payload_bytes());
-                subscriber
-                    .sleepers
-                    .lock()
-                    .get(&*log)
-                    .into_iter()
-                    .for_each(|notify| notify.notify_waiters());
-            }
-            Ok(Some(message)) => subscriber
-                .receivers
-                .read()
-                .iter()
-                .for_each(|receiver| receiver(message.get_payload_bytes())),
+            Ok(Some(message)) => subscriber.deliver(&message),
             Ok(None) => return,
             // A connection that died in silence looks the same as a quiet one.
-            Err(_)
-                if matches!(timeout(TIMEOUT, commands.ping::<redis::Value>()).await, Ok(Ok(_))) => {
+            Err(_quiet) => {
+                let pong = timeout(TIMEOUT, commands.ping::<redis::Value>()).await;
+                if !matches!(pong, Ok(Ok(_))) {
+                    return;
+                }
             }
-            Err(_) => return,
         }
     }
 }
 
-impl Sleeper<'_> {
+impl WaitingReader<'_> {
     /// Hears any wake-up from now on, even before it is awaited.
     pub(crate) fn woken(&self) -> Notified<'_> {
         self.notify.notified()
     }
 }
 
-impl Drop for Sleeper<'_> {
+impl Drop for WaitingReader<'_> {
     fn drop(&mut self) {
-        let mut sleepers = self.subscriber.sleepers.lock();
+        let mut readers = self.subscriber.readers.lock();
         // The count is taken and changed under the lock, so the last one out always sees it.
         self.notify = Arc::default();
-        if sleepers.get(self.log).is_some_and(|notify| Arc::strong_count(notify) == 1) {
-            sleepers.remove(self.log);
+        if readers.get(self.log).is_some_and(|notify| Arc::strong_count(notify) == 1) {
+            readers.remove(self.log);
         }
     }
 }

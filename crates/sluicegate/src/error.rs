@@ -100,6 +100,11 @@ impl Error {
         self.report(during).into_protocol()
     }
 
+    /// Writes it to the operator's log with all its causes, after `during`. This never blocks.
+    pub fn log(&self, during: &str) {
+        crate::log::warn(format_args!("{during}: {self:?}"));
+    }
+
     /// This error, and each one that led to it.
     pub(crate) fn causes(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
         chain(&**self)
@@ -133,7 +138,7 @@ impl Error {
     /// Logs what only the operator may see, and returns the rest.
     pub(crate) fn report(self, during: &str) -> ErrorKind {
         if self.0.0.cause.is_some() {
-            crate::log::warn(format_args!("{during}: {self:?}"));
+            self.log(during);
         }
         self.0.0.kind
     }

@@ -71,12 +71,12 @@ impl Sessions {
     ) -> Result<Session> {
         let (id, stored) = (Address::from(unguessable_id()), self.storage.encode(&record));
         let store = self.storage.store();
+        let create = || store.create(Table::SESSIONS, &id, stored.clone(), Some(self.idle_time));
         // The store may hold less than the ledger allows.
-        while let Err(error) =
-            store.create(Table::SESSIONS, &id, stored.clone(), Some(self.idle_time)).await
-        {
+        if let Err(error) = create().await {
             let evicted = is_full(&error).then(|| self.ledger.lock().evict()).flatten();
             store.take(Table::SESSIONS, &evicted.ok_or(error)?).await?;
+            create().await?;
         }
         self.count(share, &id, stored.len()).await?;
         Ok(self.session(id, record, share))
