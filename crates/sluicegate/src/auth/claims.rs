@@ -80,15 +80,21 @@ pub struct Identity(Arc<Verified<dyn Claims>>);
 struct Verified<C: ?Sized> {
     /// A hash of the issuer and subject. Every call needs it, so it is computed once.
     digest: [u8; 32],
+    /// The kind of name that the subject is, in letters. Most have none.
+    namespace: &'static str,
     claims: C,
 }
 
 impl Identity {
     /// Wraps claims that have been verified.
     pub fn new(claims: impl Claims) -> Self {
-        let digest =
-            Sha256::new_with_prefix("identity\n").chain_update(owner_of(&claims)).finalize().into();
-        Self(Arc::new(Verified { digest, claims }))
+        Self::in_namespace("", claims)
+    }
+
+    pub(crate) fn in_namespace(namespace: &'static str, claims: impl Claims) -> Self {
+        let owner = owner_of(namespace, &claims);
+        let digest = Sha256::new_with_prefix("identity\n").chain_update(owner).finalize().into();
+        Self(Arc::new(Verified { digest, namespace, claims }))
     }
 
     /// The claims as their own type, or `None` if that is not `T`.
@@ -99,7 +105,7 @@ impl Identity {
     /// The owner of this caller's sessions and tasks. It stays the same when their token is
     /// renewed.
     pub(crate) fn owner(&self) -> String {
-        owner_of(&**self)
+        owner_of(self.0.namespace, &**self)
     }
 
     pub(crate) fn digest(&self) -> [u8; 32] {
@@ -107,9 +113,9 @@ impl Identity {
     }
 }
 
-/// Begins with the issuer's length, so that two different pairs never give the same string.
-fn owner_of(claims: &dyn Claims) -> String {
-    format!("{}:{}{}", claims.issuer().len(), claims.issuer(), claims.subject())
+/// Holds the issuer's length, so that two different callers never give the same string.
+fn owner_of(namespace: &str, claims: &dyn Claims) -> String {
+    format!("{namespace}{}:{}{}", claims.issuer().len(), claims.issuer(), claims.subject())
 }
 
 impl std::ops::Deref for Identity {

@@ -24,8 +24,12 @@ pub trait Verifier: Send + Sync + 'static {
         None
     }
 
-    /// Tests the services that this verifier depends on, and returns a line for `--doctor` to
-    /// print.
+    /// The issuer as its own metadata spells it, which is how clients must be told of it.
+    async fn published_issuer(&self) -> Option<&str> {
+        self.issuer()
+    }
+
+    /// Tests the services that this verifier depends on, and returns a line for `--doctor` to print.
     async fn check(&self) -> Result<String> {
         Ok("a token is required".into())
     }

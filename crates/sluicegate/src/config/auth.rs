@@ -49,6 +49,15 @@ pub(super) struct AuthArgs {
     /// Identify callers by this claim instead of sub
     #[arg(long, env = "SLUICEGATE_SUBJECT_CLAIM", value_name = "CLAIM", requires = "issuer")]
     subject_claim: Option<String>,
+    /// Look for the audience in this claim instead of aud
+    #[arg(long, env = "SLUICEGATE_AUDIENCE_CLAIM", value_name = "CLAIM", requires = "issuer")]
+    audience_claim: Option<String>,
+    /// Accept tokens that have at_hash, as Dex's do
+    #[arg(long, env = "SLUICEGATE_ACCEPT_AT_HASH", value_parser = Switch::new())]
+    accept_at_hash: bool,
+    /// Count the roles of an Entra app-only token as its scopes
+    #[arg(long, env = "SLUICEGATE_APP_ROLES_AS_SCOPES", value_parser = Switch::new())]
+    app_roles_as_scopes: bool,
     /// Also read roles from this claim, such as realm_access.roles
     #[arg(
         long,
@@ -91,6 +100,9 @@ pub(super) struct AuthArgs {
     /// Have clients ask for this scope at their first sign-in [default: the required scopes]
     #[arg(long, env = "SLUICEGATE_SIGN_IN_SCOPE", value_name = "SCOPE", value_delimiter = ',')]
     sign_in_scope: Vec<String>,
+    /// Put this before each scope that clients are told to ask for, as Entra needs
+    #[arg(long, env = "SLUICEGATE_SCOPE_PREFIX", value_name = "PREFIX")]
+    scope_prefix: Option<String>,
     /// The caller on stdio holds this scope
     #[arg(long, env = "SLUICEGATE_STDIO_SCOPE", value_name = "SCOPE", value_delimiter = ',')]
     stdio_scope: Vec<String>,
@@ -148,12 +160,13 @@ impl AuthArgs {
             (None, None) => {}
         }
         type Require = fn(Server, &str) -> Server;
-        let requirements: [(&[String], Require); 5] = [
+        let requirements: [(&[String], Require); 6] = [
             (&self.require_scope, Server::require_scope),
             (&self.require_role, Server::require_role),
             (&self.require_permission, Server::require_permission),
             (self.write_scope.as_slice(), Server::write_scope),
             (&self.sign_in_scope, Server::sign_in_scope),
+            (self.scope_prefix.as_slice(), Server::scope_prefix),
         ];
         for (names, require) in requirements {
             for name in names {
@@ -196,6 +209,15 @@ impl AuthArgs {
         }
         if let Some(claim) = &self.subject_claim {
             oauth = oauth.subject_claim(claim);
+        }
+        if let Some(claim) = &self.audience_claim {
+            oauth = oauth.audience_claim(claim);
+        }
+        if self.accept_at_hash {
+            oauth = oauth.accept_at_hash();
+        }
+        if self.app_roles_as_scopes {
+            oauth = oauth.app_roles_as_scopes();
         }
         for claim in &self.roles_claim {
             oauth = oauth.roles_claim(claim);

@@ -29,6 +29,13 @@ impl Server {
         self
     }
 
+    /// Puts this before each scope that clients are told to ask for. Entra must be asked for
+    /// `https://mcp.example.com/mcp/read`, and then writes only `read` in the token.
+    pub fn scope_prefix(mut self, prefix: &str) -> Self {
+        self.http.scope_prefix = prefix.to_owned();
+        self
+    }
+
     /// Every tool, prompt, resource and method also needs this scope.
     pub fn require_scope(self, scope: &str) -> Self {
         self.gates(|gates| gates.all.scopes.push(scope.to_owned()))

@@ -1,12 +1,15 @@
-//! Swaps the caller's token for one that is meant for the upstream (RFC 8693).
+//! Swaps the caller's token for one that is meant for the upstream.
 
 use super::credential::{Credential, CredentialSource, Holder};
+use super::reply::conceal;
 use crate::auth::{Issuer, PresentedToken, TokenCache};
 use crate::error::{Error, Result};
 use crate::handler::Context;
 use crate::rejection::{RefusedCredential, Rejection};
 use crate::secret::Secret;
 use async_trait::async_trait;
+use http::StatusCode;
+use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -16,9 +19,27 @@ const CALLERS_KEPT: usize = 10_000;
 /// For an issuer that does not say when a token expires.
 const ASSUMED_LIFETIME: u64 = 60;
 
+/// What to ask the issuer for, in exchange for the caller's token.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Grant {
+    /// Token exchange (RFC 8693).
+    Exchange {
+        /// The upstream's name at the issuer.
+        audience: String,
+        /// Okta needs some. With none, the issuer chooses.
+        scopes: Vec<String>,
+    },
+    /// Microsoft Entra's on-behalf-of grant.
+    OnBehalfOf {
+        /// They name the upstream too, as `api://ID/.default` does.
+        scopes: Vec<String>,
+    },
+}
+
 struct Exchange {
     issuer: Issuer,
-    audience: String,
+    grant: Grant,
     /// By the caller's token, so that a narrower token never gets a wider one's grant.
     tokens: TokenCache<Secret>,
 }
@@ -27,16 +48,17 @@ impl Credential {
     /// A token for `audience` that the issuer gives in exchange for the caller's verified one. It
     /// is kept in memory for that caller until it expires.
     pub fn exchanged(issuer: Issuer, audience: &str) -> Result<Self> {
+        Self::granted(issuer, Grant::Exchange { audience: audience.to_owned(), scopes: Vec::new() })
+    }
+
+    /// Like [`exchanged`](Self::exchanged), with scopes or by another grant.
+    pub fn granted(issuer: Issuer, grant: Grant) -> Result<Self> {
         if !issuer.has_client() {
             return Err(Error::new(
                 "token exchange needs this server's own client id and secret at the issuer",
             ));
         }
-        Ok(Self(Arc::new(Exchange {
-            issuer,
-            audience: audience.to_owned(),
-            tokens: TokenCache::new(CALLERS_KEPT),
-        })))
+        Ok(Self(Arc::new(Exchange { issuer, grant, tokens: TokenCache::new(CALLERS_KEPT) })))
     }
 }
 
@@ -46,13 +68,29 @@ fn presented(context: &Context) -> Option<&str> {
 
 impl Exchange {
     async fn ask(&self, token: &str, upstream: &str) -> Result<(Secret, Instant)> {
-        let fields = [
-            ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
-            ("subject_token", token),
-            ("subject_token_type", ACCESS_TOKEN),
-            ("requested_token_type", ACCESS_TOKEN),
-            ("audience", &self.audience),
-        ];
+        let (mut fields, scopes) = match &self.grant {
+            Grant::Exchange { audience, scopes } => {
+                let fields = vec![
+                    ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+                    ("subject_token", token),
+                    ("subject_token_type", ACCESS_TOKEN),
+                    ("requested_token_type", ACCESS_TOKEN),
+                    ("audience", audience),
+                ];
+                (fields, scopes.join(" "))
+            }
+            Grant::OnBehalfOf { scopes } => {
+                let fields = vec![
+                    ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
+                    ("assertion", token),
+                    ("requested_token_use", "on_behalf_of"),
+                ];
+                (fields, scopes.join(" "))
+            }
+        };
+        if !scopes.is_empty() {
+            fields.push(("scope", &scopes));
+        }
         let asked = Instant::now();
         let (status, reply) = self.issuer.post("token_endpoint", &fields).await?;
         let kind = reply["token_type"].as_str().unwrap_or("Bearer");
@@ -71,19 +109,41 @@ impl Exchange {
                 );
                 Ok((token.into(), asked + lifetime - (lifetime / 10).min(Duration::from_secs(10))))
             }
-            (_, Some("invalid_request" | "invalid_grant" | "invalid_token")) => {
-                let message = format!(
-                    "The issuer would not exchange your token for one for {upstream}. Sign in again."
-                );
-                Err(sign_in_again(upstream, message))
-            }
             (_, Some(code)) if status.is_client_error() && status != 429 => {
-                let message = format!(
-                    "This server may not get tokens for {upstream}. Signing in will not help; tell the operator."
+                let description = reply["error_description"].as_str().unwrap_or_default();
+                let description = conceal(description.to_owned(), &[token.into()]);
+                let cause = format!(
+                    "token exchange failed with {code:.40}: {:?}",
+                    format!("{description:.400}")
                 );
-                Err(Error::new(message).because(format!("token exchange failed with {code:.40}")))
+                let refusal = match self.is_cured_by_signing_in(token, &reply).await {
+                    true => sign_in_again(
+                        upstream,
+                        format!(
+                            "The issuer would not exchange your token for one for {upstream}. Sign in again."
+                        ),
+                    ),
+                    false => Error::new(format!(
+                        "This server may not get tokens for {upstream}. Tell the operator; the server's log has the cause."
+                    )),
+                };
+                Err(refusal.because(cause))
             }
             _ => Err(self.issuer.outage(format!("token exchange answered {status}"))),
+        }
+    }
+
+    async fn is_cured_by_signing_in(&self, token: &str, refusal: &Value) -> bool {
+        match refusal["error"].as_str() {
+            // Only an administrator can give this server Entra's consent.
+            Some("invalid_grant") => refusal["suberror"] != "consent_required",
+            Some("invalid_token" | "interaction_required") => true,
+            // RFC 8693 uses this for a bad token, and Keycloak for a fault in its own settings.
+            Some("invalid_request") => {
+                let verdict = self.issuer.post("introspection_endpoint", &[("token", token)]).await;
+                matches!(verdict, Ok((StatusCode::OK, reply)) if reply["active"] == false)
+            }
+            _ => false,
         }
     }
 }

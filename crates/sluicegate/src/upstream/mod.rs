@@ -18,6 +18,8 @@ mod request;
 mod status;
 
 pub use credential::{Credential, Place};
+#[cfg(feature = "oauth")]
+pub use exchange::Grant;
 pub use extractor::Upstream;
 pub use origin::Origin;
 pub use path::{EncodedSlashes, IntoPath, Segment, Subpath, encode};

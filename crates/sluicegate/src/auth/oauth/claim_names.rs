@@ -1,52 +1,89 @@
-//! Where a token keeps its subject, scopes, roles and permissions.
+//! Where a token keeps its subject, audience, scopes, roles and permissions.
 
-use crate::auth::claims::BasicClaims;
+use crate::auth::claims::{BasicClaims, Identity};
+use crate::auth::verifier::invalid_token;
+use crate::error::Result;
 use serde_json::Value;
 
+/// Claims that only a person's token has.
+const PERSONAL_CLAIMS: [&str; 8] =
+    ["auth_time", "email", "preferred_username", "uid", "upn", "user", "user_id", "user_name"];
+
 pub(super) struct ClaimNames {
-    pub(super) subject: Vec<String>,
+    /// Replaces `sub`, `username` and `client_id`.
+    pub(super) subject: Option<String>,
+    pub(super) audience: String,
     pub(super) roles: Vec<String>,
     pub(super) permissions: Vec<String>,
+    pub(super) app_roles_are_scopes: bool,
 }
 
 impl Default for ClaimNames {
     fn default() -> Self {
-        // A token that a client got for itself may have no subject but the client, and
-        // introspection may name a user by `username` alone.
         Self {
-            subject: vec!["sub".into(), "username".into(), "client_id".into()],
+            subject: None,
+            audience: "aud".into(),
             roles: vec!["roles".into()],
             permissions: vec!["permissions".into()],
+            app_roles_are_scopes: false,
         }
     }
 }
 
 impl ClaimNames {
-    /// `None` if the token names no one.
-    pub(super) fn read(&self, issuer: &str, token: Value) -> Option<BasicClaims> {
-        let all = |claims: &[String]| {
-            claims
-                .iter()
-                .flat_map(|claim| strings(find(&token, claim)))
-                .map(str::to_owned)
-                .collect()
+    pub(super) fn audiences<'a>(&self, token: &'a Value) -> Vec<&'a str> {
+        names(find(token, &self.audience))
+    }
+
+    pub(super) fn identify(&self, issuer: &str, token: Value) -> Result<Identity> {
+        let all = |claims: &[String]| -> Vec<String> {
+            claims.iter().flat_map(|claim| names(find(&token, claim))).map(str::to_owned).collect()
         };
-        let scopes = ["scope", "scp"]
-            .iter()
-            .flat_map(|claim| strings(&token[claim]))
-            .flat_map(str::split_whitespace);
-        Some(BasicClaims {
-            subject: self.subject.iter().find_map(|claim| match find(&token, claim) {
-                Value::String(name) if !name.is_empty() => Some(name.clone()),
-                Value::Number(number) => Some(number.to_string()),
-                _ => None,
-            })?,
+        let granted = ["scope", "scp"].iter().flat_map(|claim| names(&token[claim]));
+        let mut scopes: Vec<_> =
+            granted.flat_map(str::split_whitespace).map(str::to_owned).collect();
+        let roles = all(&self.roles);
+        // Entra's mark of a token that an application got for itself. An ID token never has it.
+        let is_app_only = token["oid"].is_string() && token["oid"] == token["sub"];
+        if self.app_roles_are_scopes && is_app_only {
+            scopes.extend_from_slice(&roles);
+        }
+        let (namespace, subject) = self.subject_of(&token)?;
+        let claims = BasicClaims {
+            subject,
             issuer: issuer.trim_end_matches('/').to_owned(),
-            scopes: scopes.map(str::to_owned).collect(),
-            roles: all(&self.roles),
+            scopes,
+            roles,
             permissions: all(&self.permissions),
             token,
-        })
+        };
+        Ok(Identity::in_namespace(namespace, claims))
+    }
+
+    /// A name, and the kind of name that it is, since a user and a client may share one.
+    fn subject_of(&self, token: &Value) -> Result<(&'static str, String)> {
+        let name_in = |claim| match find(token, claim) {
+            Value::String(name) if !name.is_empty() => Some(name.clone()),
+            Value::Number(number) => Some(number.to_string()),
+            _ => None,
+        };
+        let nameless = || invalid_token("it names no subject");
+        if let Some(subject) = name_in(self.subject.as_deref().unwrap_or("sub")) {
+            return Ok(("", subject));
+        }
+        if self.subject.is_some() {
+            return Err(nameless());
+        }
+        // Introspection may name a user by this alone.
+        if let Some(user) = name_in("username") {
+            return Ok(("user", user));
+        }
+        if let Some(claim) = PERSONAL_CLAIMS.into_iter().find(|claim| !token[claim].is_null()) {
+            return Err(invalid_token(&format!(
+                "it has {claim} but no sub, so the operator must say which claim names its user"
+            )));
+        }
+        Ok(("client", name_in("client_id").ok_or_else(nameless)?))
     }
 }
 
@@ -58,11 +95,14 @@ fn find<'a>(token: &'a Value, claim: &str) -> &'a Value {
         .unwrap_or_else(|| claim.split('.').fold(token, |value, key| &value[key]))
 }
 
-/// A claim may be one string or a list of them.
-pub(super) fn strings(claim: &Value) -> impl Iterator<Item = &str> {
-    claim
-        .as_array()
-        .map_or(std::slice::from_ref(claim), Vec::as_slice)
-        .iter()
-        .filter_map(Value::as_str)
+/// A claim may be one string, a list of them, or as Zitadel's roles are, an object of objects by name.
+fn names(claim: &Value) -> Vec<&str> {
+    match claim {
+        Value::String(name) => vec![name],
+        Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
+        Value::Object(members) => {
+            members.iter().filter(|(_, value)| value.is_object()).map(|(name, _)| &**name).collect()
+        }
+        _ => Vec::new(),
+    }
 }

@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::secret::Secret;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderValue, Method, StatusCode};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use sluicegate_egress::{AddressClass, Client, ClientBuilder, Request, Url};
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,6 +53,11 @@ impl Issuer {
         self.client.is_some()
     }
 
+    /// While the issuer is down, the operator's spelling is the best that there is.
+    pub(super) async fn published_name(&self) -> &str {
+        self.metadata().await.ok().and_then(|it| it["issuer"].as_str()).unwrap_or(&self.name)
+    }
+
     pub(super) fn is_named(&self, name: &str) -> bool {
         same_url(&self.name, name)
     }
@@ -84,7 +89,10 @@ impl Issuer {
         let (id, secret) =
             self.client.as_ref().ok_or_else(|| self.outage("this server has no client id"))?;
         let request = self.http.request(Method::POST, self.endpoint(endpoint).await?);
-        let methods = self.metadata().await?["token_endpoint_auth_methods_supported"].as_array();
+        let metadata = self.metadata().await?;
+        let methods_of =
+            |endpoint| metadata[format!("{endpoint}_auth_methods_supported")].as_array();
+        let methods = methods_of(endpoint).or_else(|| methods_of("token_endpoint"));
         let takes_basic =
             methods.is_none_or(|methods| methods.contains(&"client_secret_basic".into()));
         let in_body = [("client_id", &**id), ("client_secret", secret.expose())]
@@ -169,15 +177,35 @@ impl Issuer {
             format!("{origin}/.well-known/openid-configuration{path}"),
             format!("{origin}{path}/.well-known/openid-configuration"),
         ];
+        let (mut found, mut failure) = (Map::new(), None);
         for place in places {
-            let (status, metadata) = self.json(self.http.get(&place)).await?;
-            if status == StatusCode::OK
-                && metadata["issuer"].as_str().is_some_and(|name| self.is_named(name))
-            {
-                return Ok(metadata);
+            match self.json(self.http.get(&place)).await {
+                Ok((StatusCode::OK, Value::Object(mut metadata))) => {
+                    let name = metadata.get("issuer").and_then(Value::as_str);
+                    if name.is_some_and(|name| self.is_named(name)) {
+                        // What an earlier document said stands.
+                        metadata.append(&mut found);
+                        found = metadata;
+                    }
+                }
+                Ok((status, _)) if status.is_server_error() => {
+                    failure = Some(self.outage(format!("{place} answered {status}")));
+                }
+                Ok(_) => {}
+                Err(error) => failure = Some(error),
+            }
+            if found.contains_key("jwks_uri") {
+                return Ok(found.into());
             }
         }
-        Err(self.outage("it publishes no metadata under that exact issuer name"))
+        // An issuer that only introspects has no keys. For any other they may be in the place that failed.
+        match failure {
+            Some(failure) if !found.contains_key("introspection_endpoint") => Err(failure),
+            _ if found.is_empty() => {
+                Err(self.outage("it publishes no metadata under that exact issuer name"))
+            }
+            _ => Ok(found.into()),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use super::purpose::is_access_type;
 use crate::auth::verifier::invalid_token;
 use crate::error::{Error, Result};
 use arc_swap::ArcSwapOption;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header, Validation};
 use serde::Deserialize;
@@ -55,11 +56,10 @@ impl Keys {
         token: &str,
         precheck: impl FnOnce(&Value) -> Result,
     ) -> Result<Value> {
-        let header = jsonwebtoken::decode_header(token)
-            .ok()
-            .filter(|header| header.alg.family() != AlgorithmFamily::Hmac);
-        let header = header
-            .ok_or_else(|| invalid_token("it is not a JWT signed with a public-key algorithm"))?;
+        let header = jsonwebtoken::decode_header(token).map_err(|_| unreadable_header(token))?;
+        if header.alg.family() == AlgorithmFamily::Hmac {
+            return Err(invalid_token("it is not signed with a public-key algorithm"));
+        }
         if !header.typ.as_deref().is_none_or(is_access_type) {
             return Err(invalid_token("it is not an access token"));
         }
@@ -124,6 +124,18 @@ impl Keys {
             return Err(issuer.outage("its keys could not be fetched a moment ago"));
         }
         Ok(was_just_done)
+    }
+}
+
+fn unreadable_header(token: &str) -> Error {
+    let json =
+        token.split('.').next().and_then(|header| BASE64_URL_SAFE_NO_PAD.decode(header).ok());
+    let header: Value = serde_json::from_slice(&json.unwrap_or_default()).unwrap_or_default();
+    match header["alg"].as_str() {
+        Some(name @ ("ES512" | "ES256K" | "Ed448" | "Ed25519" | "none")) => {
+            invalid_token(&format!("its algorithm is {name}, which this server does not support"))
+        }
+        _ => invalid_token("its header is not that of a signed JWT"),
     }
 }
 

@@ -17,6 +17,5 @@ pub(super) fn is_for_access(claims: &Value) -> bool {
         matches!(&*kind.to_ascii_lowercase(), "bearer" | "access" | "access_token")
             || is_access_type(kind)
     };
-    kinds.all(is_access)
-        && ["at_hash", "c_hash", "events"].iter().all(|claim| claims[claim].is_null())
+    kinds.all(is_access) && ["c_hash", "events"].iter().all(|claim| claims[claim].is_null())
 }

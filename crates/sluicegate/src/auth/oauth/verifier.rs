@@ -1,7 +1,7 @@
 //! Checks access tokens.
 
 use super::cache::TokenCache;
-use super::claim_names::{ClaimNames, strings};
+use super::claim_names::ClaimNames;
 use super::introspection::Introspection;
 use super::issuer::{Issuer, TIMEOUT, same_url};
 use super::keys::Keys;
@@ -40,6 +40,7 @@ pub struct OAuth {
     issuer: Issuer,
     audiences: Vec<String>,
     claim_names: ClaimNames,
+    accepts_at_hash: bool,
     keys: Arc<Keys>,
     introspection: Introspection,
     accepted: TokenCache<Identity>,
@@ -54,6 +55,7 @@ impl OAuth {
             issuer,
             audiences: vec![audience.to_owned()],
             claim_names: ClaimNames::default(),
+            accepts_at_hash: false,
             keys: Arc::default(),
             introspection: Introspection::default(),
             accepted: TokenCache::new(TOKENS_KEPT),
@@ -80,7 +82,25 @@ impl OAuth {
 
     /// Identifies callers by this claim rather than by `sub`.
     pub fn subject_claim(mut self, claim: &str) -> Self {
-        self.claim_names.subject = vec![claim.to_owned()];
+        self.claim_names.subject = Some(claim.to_owned());
+        self
+    }
+
+    /// Looks for the audience in this claim rather than in `aud`. Cognito has it in `client_id`.
+    pub fn audience_claim(mut self, claim: &str) -> Self {
+        self.claim_names.audience = claim.to_owned();
+        self
+    }
+
+    /// Counts the roles of an Entra app-only token as its scopes, since it can have no scopes.
+    pub fn app_roles_as_scopes(mut self) -> Self {
+        self.claim_names.app_roles_are_scopes = true;
+        self
+    }
+
+    /// Accepts tokens with `at_hash`, as Dex's access tokens have. Its ID tokens then pass too.
+    pub fn accept_at_hash(mut self) -> Self {
+        self.accepts_at_hash = true;
         self
     }
 
@@ -104,8 +124,7 @@ impl OAuth {
         let remaining =
             (self.check_claims(&claims, is_jwt)? - now()).clamp(0.0, JWT_RECHECK.as_secs_f64());
         let until = recheck.min(Instant::now() + Duration::from_secs_f64(remaining));
-        let claims = self.claim_names.read(&self.issuer.name, claims);
-        Ok((Identity::new(claims.ok_or_else(|| invalid_token("it names no subject"))?), until))
+        Ok((self.claim_names.identify(&self.issuer.name, claims)?, until))
     }
 
     /// Returns the Unix time at which they expire.
@@ -113,12 +132,14 @@ impl OAuth {
         // Introspection need not state the issuer or the expiry, since the issuer itself answered.
         let (now, expires) = (now(), claims["exp"].as_f64().or((!is_jwt).then_some(f64::INFINITY)));
         let is_for_us = |audience| self.audiences.iter().any(|ours| same_url(ours, audience));
+        let audiences = self.claim_names.audiences(claims);
         let problems = [
             (
                 claims["iss"].as_str().map_or(is_jwt, |name| !self.issuer.is_named(name)),
                 "it is from another issuer",
             ),
-            (!strings(&claims["aud"]).any(is_for_us), "it is for another audience"),
+            (audiences.is_empty(), "it names no audience"),
+            (!audiences.into_iter().any(is_for_us), "it is for another audience"),
             (expires.is_none(), "it has no expiry"),
             (expires.is_some_and(|expires| expires <= now), "it has expired"),
             (
@@ -127,6 +148,10 @@ impl OAuth {
             ),
             (claims.get("cnf").is_some(), "it is bound to a key, so it is not a bearer token"),
             (!is_for_access(claims), "it is not an access token"),
+            (
+                !self.accepts_at_hash && !claims["at_hash"].is_null(),
+                "it has at_hash, which marks an ID token",
+            ),
         ];
         match problems.iter().find(|(is_there, _)| *is_there) {
             Some((_, problem)) => Err(invalid_token(problem)),
@@ -152,6 +177,10 @@ impl Verifier for OAuth {
 
     fn issuer(&self) -> Option<&str> {
         Some(&self.issuer.name)
+    }
+
+    async fn published_issuer(&self) -> Option<&str> {
+        Some(self.issuer.published_name().await)
     }
 
     async fn check(&self) -> Result<String> {

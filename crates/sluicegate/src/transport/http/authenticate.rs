@@ -6,7 +6,7 @@ use crate::auth::{Identity, PresentedToken, Verifier, is_scope, unauthenticated}
 use crate::error::{Error, Result};
 use crate::log::ThrottledLog;
 use http::{Uri, header, request::Parts};
-use serde_json::json;
+use serde_json::{Value, json};
 use sluicegate_wire::{ErrorClass, RpcError};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -17,13 +17,14 @@ pub(super) struct Authentication {
     pub(super) verifier: Option<Arc<dyn Verifier>>,
     allows_anonymous: bool,
     scopes: Vec<String>,
+    scope_prefix: String,
     refusals: ThrottledLog,
     pub(super) metadata: Option<Metadata>,
 }
 
 pub(super) struct Metadata {
     url: String,
-    pub(super) document: Vec<u8>,
+    document: Value,
 }
 
 impl Authentication {
@@ -32,8 +33,10 @@ impl Authentication {
         public_url: Option<&Uri>,
         name: &str,
     ) -> Result<Self> {
-        let mut metadata = None;
-        if let Some(issuer) = settings.verifier.as_ref().and_then(|verifier| verifier.issuer()) {
+        let scope_prefix = settings.scope_prefix.clone();
+        let scopes = settings.sign_in_scopes.iter().map(|scope| qualified(&scope_prefix, scope));
+        let (scopes, mut metadata) = (Vec::from_iter(scopes), None);
+        if settings.verifier.as_ref().is_some_and(|verifier| verifier.issuer().is_some()) {
             let resource = public_url
                 .and_then(|url| Some((origin_of(url)?, url.path().trim_end_matches('/'))));
             let (origin, path) = resource.ok_or_else(|| {
@@ -42,25 +45,30 @@ impl Authentication {
             let mut document = json!({
                 "resource": format!("{origin}{path}"),
                 "resource_name": name,
-                "authorization_servers": [issuer],
                 "bearer_methods_supported": ["header"],
             });
-            if !settings.sign_in_scopes.is_empty() {
-                document["scopes_supported"] = json!(settings.sign_in_scopes);
+            if !scopes.is_empty() {
+                document["scopes_supported"] = json!(scopes);
             }
-            metadata = Some(Metadata {
-                url: format!("{origin}{METADATA_PATH}{path}"),
-                document: document.to_string().into(),
-            });
+            metadata = Some(Metadata { url: format!("{origin}{METADATA_PATH}{path}"), document });
         }
-        let (verifier, scopes) = (settings.verifier.clone(), settings.sign_in_scopes.clone());
         Ok(Self {
-            verifier,
+            verifier: settings.verifier.clone(),
             allows_anonymous: settings.allows_anonymous,
             scopes,
+            scope_prefix,
             refusals: ThrottledLog::default(),
             metadata,
         })
+    }
+
+    /// The protected resource metadata, as JSON.
+    pub(super) async fn document(&self, metadata: &Metadata) -> Vec<u8> {
+        let mut document = metadata.document.clone();
+        if let Some(verifier) = &self.verifier {
+            document["authorization_servers"] = json!([verifier.published_issuer().await]);
+        }
+        document.to_string().into()
     }
 
     /// Swaps the request's token for an identity, if the server verifies tokens. The token leaves
@@ -99,8 +107,8 @@ impl Authentication {
         // Scopes come from tokens too, and must not break out of their quotes. A refresh token is
         // the client's own concern, and nothing that this server needs.
         let all = self.scopes.iter().map(String::as_str).chain(needed.split(' '));
-        let scopes: BTreeSet<_> =
-            all.filter(|scope| is_scope(scope) && *scope != "offline_access").collect();
+        let named = all.filter(|scope| is_scope(scope) && *scope != "offline_access");
+        let scopes: BTreeSet<_> = named.map(|scope| qualified(&self.scope_prefix, scope)).collect();
 
         let mut parameters = Vec::new();
         if let Some(error) = error {
@@ -116,5 +124,14 @@ impl Authentication {
             parameters.push("realm=\"mcp\"".into());
         }
         Some(format!("Bearer {}", parameters.join(", ")))
+    }
+}
+
+/// A scope as a client must ask for it. OpenID Connect's own belong to no resource.
+fn qualified(prefix: &str, scope: &str) -> String {
+    match scope {
+        "openid" | "profile" | "email" | "offline_access" => scope.to_owned(),
+        _ if scope.contains("://") => scope.to_owned(),
+        _ => format!("{prefix}{scope}"),
     }
 }

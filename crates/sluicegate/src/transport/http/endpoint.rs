@@ -38,7 +38,10 @@ impl HttpEndpoint {
             settings.hosts.extend(url.host().map(str::to_owned));
             settings.web_origins.extend(origin_of(url));
         }
-        if let Some(scope) = settings.sign_in_scopes.iter().find(|scope| !is_scope(scope)) {
+        let prefix = Some(&settings.scope_prefix).filter(|prefix| !prefix.is_empty());
+        if let Some(scope) =
+            settings.sign_in_scopes.iter().chain(prefix).find(|scope| !is_scope(scope))
+        {
             return Err(Error::new(format!("{scope:?} is not one OAuth scope")));
         }
         Ok(Self {

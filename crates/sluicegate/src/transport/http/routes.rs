@@ -49,7 +49,9 @@ pub(super) async fn serve(
         (_, Some(metadata)) if is_metadata => {
             let mut response = match request.method {
                 Method::OPTIONS => guard::preflight(&request.headers),
-                _ => respond::json(StatusCode::OK, metadata.document.clone()),
+                _ => {
+                    respond::json(StatusCode::OK, endpoint.authentication.document(metadata).await)
+                }
             };
             guard::allow_reading(&mut response, HeaderValue::from_static("*"));
             response

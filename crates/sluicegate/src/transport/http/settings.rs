@@ -16,6 +16,7 @@ pub(crate) struct HttpSettings {
     pub(crate) verifier: Option<Arc<dyn Verifier>>,
     pub(crate) allows_anonymous: bool,
     pub(crate) sign_in_scopes: Vec<String>,
+    pub(crate) scope_prefix: String,
     pub(crate) is_behind_gateway: bool,
     pub(crate) metrics_token: Option<Secret>,
     pub(crate) routes: Vec<Route>,
