@@ -18,6 +18,12 @@ pub(crate) fn unix_millis() -> i64 {
     unix_time().as_millis().try_into().unwrap_or(i64::MAX)
 }
 
+/// [`unix_millis`] at the end of a wait that begins now.
+#[cfg(feature = "questions")]
+pub(crate) fn unix_millis_after(wait: Duration) -> i64 {
+    unix_millis().saturating_add(wait.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
 /// A timeout that costs nothing when `work` is ready at once: its timer is made only on a wait.
 pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {

@@ -12,7 +12,7 @@ use crate::secret::unguessable_id;
 use crate::shutdown::Shutdown;
 use crate::signals::{Address, Awaited, Signal, SignalRouter, Waiter};
 use crate::store::{LogKey, Replay, Storage};
-use crate::time::within;
+use crate::time::{unix_millis, unix_millis_after, within};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sluicegate_wire::{ErrorClass, Output, Payload, Relayed, Revision, RpcError, ServerInfo, json};
@@ -23,11 +23,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
-/// How long a round waits for the call's replica to take it up.
-const PICKUP_TIME: Duration = Duration::from_secs(15);
 /// How often a running round renews its log.
 const RENEWAL: Duration = Duration::from_secs(5);
-/// How long a running round's log outlasts its last renewal, and so an outage of the store.
+/// How long a round waits to hear from the call's replica, which an outage may have cut off.
 const LEASE: Duration = Duration::from_secs(90);
 /// How long a round that is sent again still gets its result.
 const RETENTION: Duration = Duration::from_mins(5);
@@ -38,6 +36,8 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 pub(crate) struct ParkedState {
     call: Address,
     round: u64,
+    /// When the call stops waiting for this round.
+    expires_ms: i64,
 }
 
 /// An event of a resumed round, as its log holds it.
@@ -125,14 +125,22 @@ impl Parking {
         patience: Duration,
         seal: impl Fn(&ParkedState) -> String + Send + Sync + 'static,
     ) -> String {
-        let mut state = ParkedState { call: unguessable_id().into(), round: 1 };
+        let mut state = ParkedState {
+            call: unguessable_id().into(),
+            round: 1,
+            expires_ms: unix_millis_after(patience),
+        };
         let (parking, mut waiter, sealed) = (self.clone(), self.waiter(&state), seal(&state));
         self.background.spawn(async move {
             // The handler is not polled while it waits, so it does nothing behind its caller's back.
             while let Some(answers) = parking.answers(waiter, patience).await {
                 reader.answer(answers);
                 let finished = parking.run_round(&mut reader, &state).await;
-                let next = ParkedState { round: state.round + 1, ..state.clone() };
+                let next = ParkedState {
+                    call: state.call.clone(),
+                    round: state.round + 1,
+                    expires_ms: unix_millis_after(patience),
+                };
                 waiter = parking.waiter(&next);
                 let Some(outcome) = finished else {
                     let asked = Payload::InputRequired {
@@ -236,7 +244,10 @@ impl Parking {
     ) -> Result {
         let store = self.storage.store();
         if store.read(state.log(), 0, Duration::ZERO).await? == Replay::Lost {
-            store.open(state.log(), if store.is_shared() { PICKUP_TIME } else { RENEWAL }).await?;
+            if state.expires_ms <= unix_millis() {
+                return Ok(());
+            }
+            store.open(state.log(), if store.is_shared() { LEASE } else { RENEWAL }).await?;
         }
         let (to, question) = (state.call.clone(), state.round.to_string());
         self.signals

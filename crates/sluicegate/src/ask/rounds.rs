@@ -6,7 +6,7 @@ use super::seal::{KeyRing, StateFormat};
 use crate::call::{Outbox, Outcome, RoundClaim, RunningCall};
 use crate::caller::CallerKey;
 use crate::handler::Context;
-use crate::time::unix_millis;
+use crate::time::{unix_millis, unix_millis_after};
 use serde::Serialize;
 use serde_json::Value;
 use sluicegate_wire::{Payload, Request, RpcError, json};
@@ -126,8 +126,7 @@ impl Rounds {
         let questions = reader.input_requests();
         let state = match history.filter(|_| context.0.writes.close_if_unwritten()) {
             Some(mut history) => {
-                let patience = i64::try_from(self.patience.as_millis()).unwrap_or(i64::MAX);
-                history.expires_ms = unix_millis().saturating_add(patience);
+                history.expires_ms = unix_millis_after(self.patience);
                 self.seal(StateFormat::History, &history, &binding.digest())
             }
             None => {

@@ -67,6 +67,8 @@ pub(crate) struct StreamWriter {
     stream: ResumableStream,
     /// Is `None` once that connection has closed or fallen behind.
     connection: Option<mpsc::Sender<Batch>>,
+    /// Is cleared once the log has missed an event.
+    has_log: bool,
 }
 
 /// Tells whether the connection that opened a stream is still reading it.
@@ -95,7 +97,8 @@ impl ResumableStream {
     /// The writer of a new stream, and the events for the connection that opened it.
     pub(crate) fn split(self) -> (StreamWriter, BoxStream<'static, StreamEvent>) {
         let (connection, batches) = mpsc::channel(BATCHES_AHEAD_OF_READER);
-        let writer = StreamWriter { stream: self.clone(), connection: Some(connection) };
+        let writer =
+            StreamWriter { stream: self.clone(), connection: Some(connection), has_log: true };
         let batches = stream::unfold(Some((self, batches)), async |state| {
             let (mut stream, mut batches) = state?;
             let batch = match batches.recv().await {
@@ -253,14 +256,13 @@ impl StreamWriter {
             }
         }
         let lifetime = if batch.is_last { RETENTION } else { LEASE };
-        let appended = self
-            .stream
-            .store()
-            .append(self.stream.key(), &replayable, batch.is_last, lifetime)
-            .await;
-        if let Err(error) = appended {
-            // Later events would be misnumbered in the log, so they go under a key that has none.
-            crate::log::warn(format_args!("a stream can no longer be resumed: {error:?}"));
+        let (store, log) = (self.stream.store(), self.stream.key());
+        if self.has_log
+            && let Err(error) = store.append(log, &replayable, batch.is_last, lifetime).await
+        {
+            error.log("a stream can no longer be resumed");
+            self.has_log = false;
+            // Later events get the ids of a stream that has no log, so resuming from one fails.
             self.stream.at.stream = u64::from_le_bytes(random());
         }
         if self.connection.as_ref().is_some_and(|connection| connection.try_send(batch).is_err()) {
