@@ -207,9 +207,10 @@ impl ServeArgs {
     }
 
     fn engine(&self) -> Result<Hyper> {
-        match self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
-            Some((chain, key)) => Hyper::tls(&read_file(chain)?, &read_file(key)?),
-            None => Ok(Hyper::default()),
+        match (&self.tls_cert, &self.tls_key) {
+            (Some(chain), Some(key)) => Hyper::tls(&read_file(chain)?, &read_file(key)?),
+            (None, None) => Ok(Hyper::default()),
+            _ => Err(crate::Error::new("tls_cert and tls_key must be set together")),
         }
     }
 }

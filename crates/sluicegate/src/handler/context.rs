@@ -187,15 +187,26 @@ impl Context {
     ///
     /// A 503, if the caller's share has no room within a second.
     pub async fn reserve_memory(&self, bytes: usize) -> Result {
-        if self.0.reserved.fetch_add(bytes, Relaxed).saturating_add(bytes) <= UNCOUNTED_BYTES {
+        let in_use = self.0.reserved.fetch_add(bytes, Relaxed).saturating_add(bytes);
+        let missing = in_use.saturating_sub(UNCOUNTED_BYTES);
+        if missing == 0 {
             return Ok(());
         }
-        let mut more = self.0.memory.lock().sibling();
-        if !more.grow(bytes).await {
+        let (mut more, held) = {
+            let memory = self.0.memory.lock();
+            (memory.sibling(), memory.amount())
+        };
+        if !more.grow(missing.saturating_sub(held).min(bytes)).await {
             return Err(out_of_memory().into());
         }
         self.0.memory.lock().absorb(more);
         Ok(())
+    }
+
+    /// Lets later reservations reuse these bytes. The call keeps the most that it has held at once.
+    #[cfg(feature = "upstream")]
+    pub(crate) fn release_memory(&self, bytes: usize) {
+        self.0.reserved.fetch_sub(bytes, Relaxed);
     }
 }
 

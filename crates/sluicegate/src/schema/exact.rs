@@ -1,7 +1,7 @@
 //! Finds what a schema's validator lets through, and decoding would then lose: a name that nothing
 //! reads, and a decimal that would be rounded or that passes its bounds as a string.
 
-use super::outline::{Outline, ShapeId};
+use super::outline::{Kinds, Outline, ShapeId};
 use sluicegate_wire::json::{Decimal, Node, View};
 use std::collections::BTreeSet;
 use std::ops::{Bound, RangeBounds};
@@ -42,7 +42,7 @@ pub(super) fn check(outline: &Outline, shapes: &[ShapeId], value: Node<'_>) -> R
     if shapes.is_empty() {
         return Ok(());
     }
-    let shapes = outline.expand(shapes, value);
+    let (declared, shapes) = (shapes, outline.expand(shapes, value));
     match value.view() {
         View::Object(members) => {
             for (name, member) in members {
@@ -59,6 +59,11 @@ pub(super) fn check(outline: &Outline, shapes: &[ShapeId], value: Node<'_>) -> R
                     .map_err(|loss| loss.inside(index))?;
             }
         }
+        View::Number(number)
+            if number.is_f64() && is_integer_as_float(outline, declared, value) =>
+        {
+            return Err(Loss::new("expected an integer"));
+        }
         View::String(_) | View::Number(_) => {
             for range in shapes.iter().filter_map(|&id| outline.shape(id).decimal.as_deref()) {
                 check_decimal(value, range)?;
@@ -67,6 +72,13 @@ pub(super) fn check(outline: &Outline, shapes: &[ShapeId], value: Node<'_>) -> R
         View::Null | View::Bool(_) => {}
     }
     Ok(())
+}
+
+/// A validator takes `2.0` for an integer, and a handler that reads a `Value` would not.
+fn is_integer_as_float(outline: &Outline, shapes: &[ShapeId], number: Node<'_>) -> bool {
+    !outline.kinds_of_any(shapes).has(Kinds::FRACTION)
+        && number.json().contains(['.', 'e', 'E'])
+        && number.decimal().and_then(|exact| exact.to_integer()).is_some()
 }
 
 /// An object that lists no names at all is free-form, as are the arguments of a tool that has none.
@@ -82,6 +94,12 @@ pub(super) fn is_unknown(outline: &Outline, shapes: &[ShapeId], name: &str) -> b
         lists_names |= !shape.properties.is_empty();
     }
     lists_names
+}
+
+/// Whether an unknown name looks like a misspelling of a known one.
+pub(super) fn is_misspelt(outline: &Outline, shapes: &[ShapeId], name: &str) -> bool {
+    let mut known = shapes.iter().flat_map(|&id| outline.shape(id).properties.keys());
+    known.any(|known| resembles(name, known))
 }
 
 fn describe_unknown(outline: &Outline, shapes: &[ShapeId], name: &str) -> String {

@@ -3,7 +3,7 @@
 //! It changes a spelling, never a meaning, and only where the schema forbids the value as it stands.
 //! It works on the text, so every number keeps its digits.
 
-use super::exact::{MAX_DECIMAL_DIGITS, is_unknown};
+use super::exact::{MAX_DECIMAL_DIGITS, is_misspelt, is_unknown};
 use super::outline::{Kinds, Outline, ShapeId};
 use sluicegate_wire::json::{self, Node, ObjectWriter, Tape, View, ambiguous_name};
 
@@ -111,7 +111,8 @@ impl Repair<'_> {
         for (name, member) in object.members() {
             let is_clients = depth == 0
                 && (CLIENTS_NAMES.contains(&name) || (is_from_n8n && N8N_NAMES.contains(&name)))
-                && is_unknown(self.outline, shapes, name);
+                && is_unknown(self.outline, shapes, name)
+                && (is_from_n8n || !is_misspelt(self.outline, shapes, name));
             let inner = self.outline.member(shapes, name);
             if !is_clients && !self.is_absent(name, member, shapes, &inner) {
                 self.write(out.escaped_key(name), member, &inner, depth + 1);

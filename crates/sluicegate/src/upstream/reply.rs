@@ -28,6 +28,8 @@ pub struct Reply {
     status: StatusCode,
     /// The start of the body, if it was read to judge the reply.
     peeked: Vec<u8>,
+    /// The bytes that it counts against the call's memory.
+    reserved: usize,
     secrets: Vec<Secret>,
 }
 
@@ -44,6 +46,7 @@ impl Reply {
             client,
             context,
             peeked: Vec::new(),
+            reserved: 0,
             secrets,
         };
         if let Some(classify) = reply.client.origin.classifier.clone() {
@@ -76,8 +79,13 @@ impl Reply {
             .chunk()
             .await
             .map_err(|error| transport_failure(&self.client.origin, error))?;
-        self.context.reserve_memory(chunk.as_ref().map_or(0, Bytes::len) * COPIES_OF_BODY).await?;
+        self.reserve(chunk.as_ref().map_or(0, Bytes::len) * COPIES_OF_BODY).await?;
         Ok(chunk)
+    }
+
+    async fn reserve(&mut self, bytes: usize) -> Result {
+        self.reserved += bytes;
+        self.context.reserve_memory(bytes).await
     }
 
     pub(super) fn is_success(&self) -> bool {
@@ -158,8 +166,16 @@ impl Reply {
         let body = tape
             .read(&bytes, MAX_DEPTH)
             .map_err(|error| unreadable(format!("it is not JSON near byte {}", error.index())))?;
+        self.reserved += body.decoded_size();
         self.context.reserve_memory(body.decoded_size()).await?;
         body.decode().map_err(|why| unreadable(self.conceal(why.to_string())))
+    }
+}
+
+/// A tool that reads page after page is charged for one page, not for all of them.
+impl Drop for Reply {
+    fn drop(&mut self) {
+        self.context.release_memory(self.reserved);
     }
 }
 

@@ -72,7 +72,7 @@ impl Guard {
 /// whose name was rebound to it.
 pub(super) fn is_from_this_machine(caller: &HttpCaller) -> bool {
     let headers = &caller.request.headers;
-    caller.address.is_none_or(|address| address.to_canonical().is_loopback())
+    caller.address.is_some_and(|address| address.to_canonical().is_loopback())
         && hosts_of(&caller.request).all(is_loopback)
         && !["forwarded", "x-forwarded-for"].iter().any(|name| headers.contains_key(*name))
 }
