@@ -32,3 +32,7 @@ mod manual {
     #[doc = include_str!("../../docs/docs.md")]
     struct Docs;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../released.md")]
+struct Released;

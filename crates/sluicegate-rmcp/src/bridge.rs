@@ -68,10 +68,9 @@ impl<H: ServerHandler> Service<RoleServer> for BothEras<H> {
 pub(crate) fn peer(context: Option<&Context>) -> InitializeRequestParams {
     let mut capabilities = context.map(Context::client_capabilities).unwrap_or_default();
     // A task would outlive the handler that knows of it. Mark the tool with `.task()` instead.
-    capabilities
-        .get_mut("extensions")
-        .and_then(Value::as_object_mut)
-        .map(|all| all.remove("io.modelcontextprotocol/tasks"));
+    if let Some(Value::Object(extensions)) = capabilities.get_mut("extensions") {
+        extensions.remove("io.modelcontextprotocol/tasks");
+    }
     let info = context.and_then(|context| from_value(context.client_info()).ok());
     InitializeRequestParams::new(
         from_value(capabilities).unwrap_or_default(),
@@ -111,10 +110,9 @@ pub(crate) async fn request<H: ServerHandler>(
             .collect::<Result<Value>>()?;
         let carried =
             [("inputResponses", answers), ("requestState", result["requestState"].clone())];
-        carried
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .for_each(|(key, value)| params[key] = value);
+        for (key, value) in carried.into_iter().filter(|(_, value)| !value.is_null()) {
+            params[key] = value;
+        }
     }
     Err(Error::new(format!("The mounted handler still had questions after {MAX_ROUNDS} rounds.")))
 }
@@ -150,10 +148,9 @@ async fn exchange<H: ServerHandler>(
     for mut message in initialized.transpose()?.into_iter().chain([request]) {
         if let Some(context) = context {
             message.insert_extension(context.clone());
-            context
-                .http_request()
-                .into_iter()
-                .for_each(|parts| message.insert_extension(parts.clone()));
+            if let Some(parts) = context.http_request() {
+                message.insert_extension(parts.clone());
+            }
         }
         to_handler.unbounded_send(message).ok();
     }
@@ -174,7 +171,9 @@ async fn exchange<H: ServerHandler>(
                     .map_or(from_value::<RpcError>(message["error"].take())?.into(), Error::from));
             }
             (Some(method), None) => {
-                context.into_iter().for_each(|context| pass_on(context, method, &message["params"]))
+                if let Some(context) = context {
+                    pass_on(context, method, &message["params"]);
+                }
             }
             (Some(method), Some(id)) => {
                 questions += 1;
@@ -185,10 +184,6 @@ async fn exchange<H: ServerHandler>(
                 };
                 let response = match answer {
                     Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-                    // The handler must not go on as if the client had refused.
-                    Err(unanswered) if ask.is_some_and(Ask::has_open_questions) => {
-                        return Err(unanswered);
-                    }
                     Err(error) => {
                         json!({ "jsonrpc": "2.0", "id": id, "error": crate::error(error) })
                     }

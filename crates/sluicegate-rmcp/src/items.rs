@@ -8,6 +8,7 @@ use serde_json::from_value;
 use sluicegate::prelude::*;
 use sluicegate::{Completion, FromContext, Item, PromptResult, RequestMeta, ResourceResult, Setup};
 use std::sync::Arc;
+use tokio::sync::OnceCell;
 
 const SESSIONS_KEPT: usize = 10_000;
 const MAX_PAGES: usize = 10_000;
@@ -19,11 +20,13 @@ type Adjust = Box<dyn FnOnce(Tool) -> Tool + Send>;
 pub struct Mount<H> {
     handlers: Arc<Handlers<H>>,
     adjustments: Vec<(String, Adjust)>,
+    read_only: Vec<String>,
 }
 
 struct Handlers<H> {
     make: Box<dyn Fn() -> H + Send + Sync>,
-    sessions: Mutex<LruCache<String, Arc<H>>>,
+    /// A cell is filled once its handler has answered `initialize`.
+    sessions: Mutex<LruCache<String, Arc<OnceCell<Arc<H>>>>>,
 }
 
 /// What every forwarded call takes.
@@ -55,10 +58,17 @@ impl<H: ServerHandler> Mount<H> {
     pub fn new(make: impl Fn() -> H + Send + Sync + 'static) -> Self {
         let handlers =
             Handlers { make: Box::new(make), sessions: Mutex::new(LruCache::new(SESSIONS_KEPT)) };
-        Self { handlers: Arc::new(handlers), adjustments: Vec::new() }
+        Self { handlers: Arc::new(handlers), adjustments: Vec::new(), read_only: Vec::new() }
     }
 
-    /// Changes one mounted tool, such as to gate it or to declare that it writes.
+    /// Declares that these tools only read. Any other with no `read_only_hint` counts as a write,
+    /// and is served only by a writable server.
+    pub fn read_only(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.read_only.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Changes one mounted tool, such as to gate it.
     pub fn tool(mut self, name: &str, adjust: impl FnOnce(Tool) -> Tool + Send + 'static) -> Self {
         self.adjustments.push((name.to_owned(), Box::new(adjust)));
         self
@@ -66,19 +76,22 @@ impl<H: ServerHandler> Mount<H> {
 
     /// Lists what the handler offers now, as a group to merge into a server.
     pub async fn group(self) -> Result<Group> {
-        let Self { handlers, mut adjustments } = self;
+        let Self { handlers, mut adjustments, mut read_only } = self;
         let (lister, mut group) = (Arc::new((handlers.make)()), Group::new());
         let capabilities = serde_json::to_value(ServerHandler::get_info(&*lister).capabilities)?;
         let list = async |capability: &str, method, key| match capabilities.get(capability) {
             Some(_) => list(&lister, method, key).await,
             None => Ok(Vec::new()),
         };
-        for definition in list("tools", "tools/list", "tools").await? {
+        for mut definition in list("tools", "tools/list", "tools").await? {
+            if read_only.extract_if(.., |name| definition["name"] == **name).count() > 0 {
+                definition["annotations"]["readOnlyHint"] = true.into();
+            }
             let own = adjustments.extract_if(.., |(name, _)| definition["name"] == **name);
             group =
                 group.tool(own.fold(handlers.tool(&definition), |tool, (_, adjust)| adjust(tool)));
         }
-        if let Some((name, _)) = adjustments.first() {
+        if let Some(name) = adjustments.first().map(|(name, _)| name).or(read_only.first()) {
             return Err(Error::new(format!("the mounted handler has no tool named {name:?}")));
         }
         let completes = capabilities.get("completions").is_some();
@@ -134,10 +147,8 @@ impl<H: ServerHandler> Handlers<H> {
                 Ok(from_value(handlers.forward("tools/call", named(name, arguments), call).await?)?)
             },
         );
-        let hints = &definition["annotations"];
-        let writes = hints["readOnlyHint"] == false
-            || (hints["destructiveHint"] == true && hints["readOnlyHint"] != true);
-        described(if writes { tool.writes() } else { tool }, definition)
+        let only_reads = definition["annotations"]["readOnlyHint"] == true;
+        described(if only_reads { tool.read_only() } else { tool.writes() }, definition)
             .input_schema(definition["inputSchema"].clone())
     }
 
@@ -215,25 +226,21 @@ impl<H: ServerHandler> Handlers<H> {
         let Some(session) = context.session_id() else {
             return bridge::request(&Arc::new((self.make)()), method, params, Some(caller)).await;
         };
-        let (handler, is_new) = {
+        let cell = {
             let mut sessions = self.sessions.lock();
-            let known = sessions.get(session).cloned();
-            let handler = known.clone().unwrap_or_else(|| Arc::new((self.make)()));
-            sessions.insert(session.to_owned(), handler.clone());
-            (handler, known.is_none())
+            let cell = sessions.get(session).cloned().unwrap_or_default();
+            sessions.insert(session.to_owned(), cell.clone());
+            cell
         };
-        if is_new {
-            let greeted = bridge::request(
-                &handler,
-                "initialize",
-                serde_json::to_value(bridge::peer(Some(&context)))?,
-                Some(caller),
-            )
-            .await;
-            // A handler that refuses its handshake must refuse the next call too.
-            greeted.inspect_err(|_| _ = self.sessions.lock().remove(session))?;
-        }
-        let caller = Caller { follows_handshake: is_new, ..caller };
-        bridge::request(&handler, method, params, Some(caller)).await
+        let mut follows_handshake = false;
+        let handler = cell.get_or_try_init(async || {
+            let handler = Arc::new((self.make)());
+            let params = serde_json::to_value(bridge::peer(Some(&context)))?;
+            bridge::request(&handler, "initialize", params, Some(caller)).await?;
+            follows_handshake = true;
+            Ok::<_, Error>(handler)
+        });
+        let handler = handler.await?;
+        bridge::request(handler, method, params, Some(Caller { follows_handshake, ..caller })).await
     }
 }

@@ -3,7 +3,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod api;
-mod author;
 mod client_conformance;
 mod clients;
 mod conformance;

@@ -1,6 +1,6 @@
 //! The server reads JSON as serde_json does, and a plain call allocates little.
 
-#[path = "../../../fuzz/src/agreement.rs"]
+#[path = "../../../../fuzz/src/agreement.rs"]
 mod agreement;
 
 use crate::support::*;

@@ -1,8 +1,8 @@
 //! Tools that outlive their requests.
 
+use crate::servers::Word;
 use crate::support::*;
 use sluicegate::store::{Capacity, MemoryStore};
-use sluicegate_tests::Word;
 use tokio::time::sleep;
 
 /// Works for a time.

@@ -1,8 +1,8 @@
 //! Asking the client, and the sealed state between rounds.
 
+use crate::servers::Word;
 use crate::support::*;
 use sluicegate::ask::KeyRing;
-use sluicegate_tests::Word;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 async fn asker(server: &Endpoint) -> Client {
