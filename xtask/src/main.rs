@@ -1,4 +1,4 @@
-//! `cargo xtask ci | replicas | soak | bench | install`: the jobs that need outside programs.
+//! `cargo xtask ci | replicas | soak | bench | load | install`: the jobs that need outside programs.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,13 @@ fn run() -> Result {
         Some("replicas") => tree.install().and_then(|()| tree.test("replicas::", 5)),
         Some("soak") => tree.install().and_then(|()| tree.test("replicas::", 600)),
         Some("bench") => tree.bench(&Vec::from_iter(env::args().skip(2)).join(" ")),
-        _ => Err("usage: cargo xtask ci | replicas | soak | bench [WORDS] | install".into()),
+        Some("load") => {
+            tree.install().and_then(|()| tree.load(&Vec::from_iter(env::args().skip(2)).join(" ")))
+        }
+        _ => {
+            Err("usage: cargo xtask ci | replicas | soak | bench [WORDS] | load [WORDS] | install"
+                .into())
+        }
     }
 }
 
@@ -86,6 +92,17 @@ impl Tree {
         self.run(&self.root, build)?;
         let load = format!("prlimit --nofile=20000 target/release/sluicegate-bench {words}");
         self.run(&self.root, &load)
+    }
+
+    /// Built beside the binary, so that the two share their dependencies' builds.
+    fn load(&self, words: &str) -> Result {
+        let (build, server) =
+            ("cargo build --release --target-dir target", "sluicegate-bench-overload");
+        self.run(&self.root, &format!("{build} -p sluicegate-cli -p {server} --bin {server}"))?;
+        self.run(
+            &self.root,
+            &format!("python -B bench/overload.py target/release/{server} {words}"),
+        )
     }
 
     fn run(&self, folder: &Path, line: &str) -> Result {
