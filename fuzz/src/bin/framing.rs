@@ -1,20 +1,18 @@
 //! A stdio stream. Its first byte is the size of the pieces that the rest arrives in.
 #![no_main]
-#![expect(dead_code, unused_imports, reason = "only the framer of these private modules is used")]
 
-#[path = "../../../crates/sluicegate/src/stdio/framing.rs"]
-mod framing;
-#[path = "../../../crates/sluicegate/src/wire/mod.rs"]
-mod wire;
+use sluicegate_wire::framing::Framer;
 
 const LIMIT: usize = 200;
 
 /// The messages that are within the limit, with `None` for each refusal.
 fn frames(stream: &[u8], piece: usize) -> Vec<Option<Vec<u8>>> {
-    let (mut framer, mut frames) = (framing::Framer::new(LIMIT), Vec::new());
+    let (mut framer, mut frames) = (Framer::new(LIMIT), Vec::new());
     for piece in stream.chunks(piece).chain([&[][..]]) {
         framer.feed(piece);
-        frames.extend(std::iter::from_fn(|| framer.next()).map(|frame| Some(frame.ok()?.to_vec())));
+        frames.extend(
+            std::iter::from_fn(|| framer.next_message()).map(|frame| Some(frame.ok()?.to_vec())),
+        );
     }
     assert!(frames.iter().flatten().all(|frame| frame.len() <= LIMIT));
     frames
