@@ -52,7 +52,9 @@ async def repeat(work: Work, caller: Caller) -> None:
 def run_heavy(names: list[str], caller: Caller, seconds: float) -> None:
     async def run() -> None:
         async with asyncio.timeout(seconds), asyncio.TaskGroup() as group:
-            for work, copies in sorted((LOADS[name] for name in names), key=lambda it: it[1]):
+            for work, copies in sorted(
+                (LOADS[name] for name in names), key=lambda it: it[1]
+            ):
                 for _ in range(copies):
                     group.create_task(repeat(work, caller))
                     await asyncio.sleep(0)
@@ -117,15 +119,22 @@ def resident_mib(pid: int) -> int:
     return int(status.partition("VmRSS:")[2].split()[0]) >> 10
 
 
-def measure(label: str, names: list[str], folder: Path, mock: str) -> tuple[list[object], bool]:
+def measure(
+    label: str, names: list[str], folder: Path, mock: str
+) -> tuple[list[object], bool]:
     """Returns the table's row, and whether the server kept its promises."""
     port, seconds = free_port(), LOAD_SECONDS * (3 if len(names) > 1 else 1)
     light = Caller("light", "127.0.0.1", port, mock)
     heavy = Caller("heavy", "127.0.0.2", port, mock)
-    with capped_server(sys.argv[1], folder, mock, port) as server, ProcessPoolExecutor(3) as pool:
+    with (
+        capped_server(sys.argv[1], folder, mock, port) as server,
+        ProcessPoolExecutor(3) as pool,
+    ):
         asyncio.run(use_lightly(light, 0.1))
         shares = [names[start::3] for start in range(3)]
-        runs = [pool.submit(run_heavy, share, heavy, seconds) for share in shares if share]
+        runs = [
+            pool.submit(run_heavy, share, heavy, seconds) for share in shares if share
+        ]
         times, failures = asyncio.run(use_lightly(light, seconds))
         for run in runs:
             run.result()
@@ -149,9 +158,18 @@ def main() -> None:
     Process(target=run_mock, args=[listener], daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder))
-        chosen = [plan for plan in plans.items() if any(word in plan[0] for word in words)]
+        chosen = [
+            plan for plan in plans.items() if any(word in plan[0] for word in words)
+        ]
         results = [measure(label, names, Path(folder), mock) for label, names in chosen]
-    header = ["Load", "Peak MiB", "MiB after", "Light uses", "Failed", "99th percentile, ms"]
+    header = [
+        "Load",
+        "Peak MiB",
+        "MiB after",
+        "Light uses",
+        "Failed",
+        "99th percentile, ms",
+    ]
     print_table(header, (row for row, _ in results))
     sys.exit(0 if all(has_held for _, has_held in results) else 1)
 

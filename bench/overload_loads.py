@@ -49,7 +49,12 @@ async def unfinished_streams(caller: Caller, connection: Connection) -> None:
 def dense_call(shape: int) -> bytes:
     """Tiny values, up to the limit on their number or up to the limit on size."""
     nested = b'{"":' * 50 + b"0" + b"}" * 50
-    unit, copies = [(b"0", 990_000), (b'{"a":0}', 330_000), (nested, 9_800), (nested, 32_000)][shape]
+    unit, copies = [
+        (b"0", 990_000),
+        (b'{"a":0}', 330_000),
+        (nested, 9_800),
+        (nested, 32_000),
+    ][shape]
     template = json.dumps(call("hold", value="VALUE", seconds=2)).encode()
     return template.replace(b'"VALUE"', b"[" + b",".join([unit] * copies) + b"]")
 
@@ -104,12 +109,16 @@ async def logged_failures(_: Caller, connection: Connection) -> None:
 
 
 async def downloads(caller: Caller, connection: Connection) -> None:
-    await connection.post(call("info", path=f"{caller.mock}/download/{next(SERIAL)}.txt"))
+    await connection.post(
+        call("info", path=f"{caller.mock}/download/{next(SERIAL)}.txt")
+    )
 
 
 async def long_documents(_: Caller, connection: Connection) -> None:
     number = next(SERIAL)
-    await connection.post(call("search", path=f"long-{number % 2}.pdf", pattern=f"w{number}"))
+    await connection.post(
+        call("search", path=f"long-{number % 2}.pdf", pattern=f"w{number}")
+    )
 
 
 LOADS: dict[str, tuple[Work, int]] = {

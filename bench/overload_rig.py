@@ -91,7 +91,9 @@ def run_mock(listener: socket.socket) -> None:
                 head = f"content-type: {kind}\r\ncontent-length: {len(body)}"
                 writer.write(f"HTTP/1.1 200 OK\r\n{head}\r\n\r\n".encode())
                 for start_at in range(0, len(body) - 1, 1 << 16):
-                    writer.write(body[start_at : min(start_at + (1 << 16), len(body) - 1)])
+                    writer.write(
+                        body[start_at : min(start_at + (1 << 16), len(body) - 1)]
+                    )
                     await writer.drain()
                 await asyncio.sleep(6 if name == "slow" else 0)
                 writer.write(body[-1:])
@@ -182,7 +184,9 @@ class Connection:
     def send_head(self, length: int, headers: Headers, method: str = "POST") -> None:
         own = {"authorization": f"Bearer {self.user}", "content-length": str(length)}
         lines = "".join(f"{name}: {text}\r\n" for name, text in (own | headers).items())
-        self.writer.write(f"{method} /mcp HTTP/1.1\r\nhost: localhost\r\n{lines}\r\n".encode())
+        self.writer.write(
+            f"{method} /mcp HTTP/1.1\r\nhost: localhost\r\n{lines}\r\n".encode()
+        )
 
     async def send(self, request: Any, headers: Headers | None = None) -> None:
         body = request if isinstance(request, bytes) else json.dumps(request).encode()
@@ -232,5 +236,7 @@ class Caller:
     mock: str
 
     async def connect(self) -> Connection:
-        streams = asyncio.open_connection("127.0.0.1", self.port, local_addr=(self.address, 0))
+        streams = asyncio.open_connection(
+            "127.0.0.1", self.port, local_addr=(self.address, 0)
+        )
         return Connection(self.user, *await streams)

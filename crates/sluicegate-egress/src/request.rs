@@ -170,7 +170,7 @@ async fn last_reply(
         }
         if let Some(hooks) = &client.hooks
             && redirects == 0
-            && !hop.method.is_safe()
+            && hop.is_write
         {
             hooks.before_write().await.map_err(Error::Stopped)?;
         }

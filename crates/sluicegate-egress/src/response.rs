@@ -2,7 +2,7 @@
 
 use crate::body::Body;
 use crate::error::Error;
-use crate::hooks::Hooks;
+use crate::hooks::{BodyReporter, Hooks};
 use crate::hop::{Hop, Reply};
 use bytes::{Bytes, BytesMut};
 use futures_util::TryFutureExt;
@@ -57,7 +57,7 @@ pub struct Response {
     left_origin: bool,
     deadline: Deadline,
     received: u64,
-    hooks: Option<Arc<dyn Hooks>>,
+    reporter: Option<BodyReporter>,
 }
 
 impl Response {
@@ -69,7 +69,8 @@ impl Response {
     ) -> Self {
         let (http::response::Parts { status, mut headers, .. }, body) = reply.into_parts();
         let (body, Hop { url, saw_other, left_origin, .. }) = (Body::new(&mut headers, body), hop);
-        Self { status, headers, body, url, saw_other, left_origin, deadline, received: 0, hooks }
+        let reporter = hooks.map(BodyReporter::new);
+        Self { status, headers, body, url, saw_other, left_origin, deadline, received: 0, reporter }
     }
 
     /// The head of a write's 303.
@@ -84,7 +85,7 @@ impl Response {
             left_origin: false,
             deadline,
             received: 0,
-            hooks: None,
+            reporter: None,
         }
     }
 
@@ -125,8 +126,8 @@ impl Response {
         let chunk = self.deadline.race(next).await?;
         self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
         self.within_cap(self.received)?;
-        if let (Some(hooks), Some(chunk)) = (&self.hooks, &chunk) {
-            hooks.on_body(chunk.len()).await.map_err(Error::Stopped)?;
+        if let (Some(reporter), Some(chunk)) = (&mut self.reporter, &chunk) {
+            reporter.report(chunk.len()).await.map_err(Error::Stopped)?;
         }
         Ok(chunk)
     }

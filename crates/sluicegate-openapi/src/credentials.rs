@@ -5,7 +5,7 @@ use crate::settings::Settings;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sluicegate::auth::Issuer;
 use sluicegate::egress::{AddressClass, Request, Url};
-use sluicegate::upstream::{Credential, Place};
+use sluicegate::upstream::{Credential, Grant, Place};
 use sluicegate::{Error, Explain, Origin, Result, Secret};
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub(crate) enum Supply {
     Header(String),
     Variable(String),
     File(String),
-    Exchange(String),
+    Exchange(Grant),
 }
 
 #[derive(Clone)]
@@ -44,10 +44,13 @@ impl Given {
         let variables =
             settings.credential_env.iter().map(|text| Self::parse(text, Supply::Variable));
         let files = settings.credential_file.iter().map(|text| Self::parse(text, Supply::File));
-        let exchange = settings
-            .exchange_audience
-            .iter()
-            .map(|name| Self { supply: Supply::Exchange(name.clone()), place: None });
+        let scopes = settings.exchange_scope.clone();
+        let grant = match settings.exchange_audience.clone() {
+            Some(audience) => Some(Grant::Exchange { audience, scopes }),
+            None if scopes.is_empty() => None,
+            None => Some(Grant::OnBehalfOf { scopes }),
+        };
+        let exchange = grant.map(|grant| Self { supply: Supply::Exchange(grant), place: None });
         let headers = settings.forward_header.iter().map(|text| Self::parse(text, Supply::Header));
         variables.chain(files).chain(exchange).chain(headers).collect()
     }
@@ -195,9 +198,9 @@ impl Placed {
             Supply::Header(name) => return Ok(origin.forward_to(name, self.place.clone())),
             Supply::Variable(name) => Credential::from_env(name)?,
             Supply::File(path) => Credential::from_file(path)?,
-            Supply::Exchange(audience) => Credential::exchanged(
-                issuer.cloned().explain("--exchange-audience needs --issuer")?,
-                audience,
+            Supply::Exchange(grant) => Credential::granted(
+                issuer.cloned().explain("token exchange needs --issuer")?,
+                grant.clone(),
             )?,
         };
         Ok(origin.credential(self.place.clone(), credential))
@@ -229,7 +232,10 @@ impl fmt::Display for Placed {
             Supply::Header(name) => write!(f, "each caller's {name} header"),
             Supply::Variable(name) => write!(f, "the credential in {name}"),
             Supply::File(path) => write!(f, "the credential in {path}"),
-            Supply::Exchange(audience) => write!(f, "the token exchanged for {audience}"),
+            Supply::Exchange(Grant::Exchange { audience, .. }) => {
+                write!(f, "the token exchanged for {audience}")
+            }
+            Supply::Exchange(_) => write!(f, "the token obtained on each caller's behalf"),
         }?;
         match &self.place {
             Place::Basic => write!(f, " is sent as Authorization: Basic"),

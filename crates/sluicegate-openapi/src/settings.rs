@@ -84,6 +84,18 @@ pub struct Settings {
         )
     )]
     pub exchange_audience: Option<String>,
+    /// Ask for this scope in the exchange. With no audience, Entra's on-behalf-of grant is used
+    #[cfg_attr(
+        feature = "clap",
+        arg(
+            long,
+            env = "SLUICEGATE_EXCHANGE_SCOPE",
+            value_name = "SCOPE",
+            value_delimiter = ',',
+            help_heading = "The API's credentials"
+        )
+    )]
+    pub exchange_scope: Vec<String>,
     /// Place the credential as this security scheme of the description says
     #[cfg_attr(
         feature = "clap",

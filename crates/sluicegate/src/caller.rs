@@ -1,6 +1,6 @@
 //! Who sent a request, and by which transport.
 
-use crate::auth::Identity;
+use crate::auth::{Identity, Owner};
 use crate::error::{Error, Result};
 use crate::secret::Secret;
 use http::request::Parts;
@@ -128,8 +128,8 @@ impl Caller {
     /// Who the sessions and tasks of this request belong to, as records store it.
     ///
     /// A forwarded credential owns nothing, as its caller would lose them all at each refresh.
-    pub(crate) fn owner(&self) -> Option<String> {
-        self.identity().map(Identity::owner)
+    pub(crate) fn owner(&self) -> Owner {
+        Owner::of(self.identity())
     }
 
     /// The request's headers, or on stdio the forwarded values alone.

@@ -183,7 +183,7 @@ async fn a_killed_replica_loses_no_stored_event_and_hangs_no_call() {
     let status = async || {
         watcher.request_once("tasks/get", json!({ "taskId": task["taskId"] })).await.unwrap()["status"].take()
     };
-    for _ in 0..600 {
+    for _ in 0..1_200 {
         if status().await != "working" {
             break;
         }

@@ -1,7 +1,7 @@
 //! The store contract, and recovery from faults, on a real Valkey.
 
 use crate::support::*;
-use sluicegate::store::{LogKey, Logs, Records, Replay, Table};
+use sluicegate::store::{Bus, LogKey, Logs, Records, Replay, Table};
 use sluicegate_redis::RedisStore;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::SeqCst};
@@ -130,6 +130,79 @@ async fn on_a_cluster() {
         await_cluster(port).await;
     }
     passes_the_contract(&format!("redis://127.0.0.1:{}", ports[0]), None).await;
+}
+
+#[tokio::test]
+async fn with_host_name_certificates_the_bus_outlives_the_first_node() {
+    let (folder, ports) = (tempfile::tempdir().unwrap(), [(); 3].map(|()| free_port()));
+    let made = rcgen::generate_simple_self_signed(["localhost".into()]).unwrap();
+    let both = made.cert.pem() + &made.signing_key.serialize_pem();
+    std::fs::write(folder.path().join("both.pem"), both).unwrap();
+    let mut nodes = Vec::new();
+    for port in ports {
+        let options = format!(
+            "--port 0 --tls-port {port} --tls-cluster yes --tls-auth-clients no --tls-cert-file both.pem \
+             --tls-key-file both.pem --tls-ca-cert-file both.pem --cluster-enabled yes \
+             --cluster-config-file {port}.conf --cluster-port {} --cluster-announce-hostname localhost \
+             --cluster-preferred-endpoint-type hostname",
+            free_port()
+        );
+        nodes.push(Daemon::valkey(&folder, port, &options).await);
+    }
+    let addresses = ports.map(|port| format!("127.0.0.1:{port}")).join(" ");
+    cli(ports[0], &format!("--tls --insecure --cluster-yes --cluster create {addresses}")).await;
+    while cli(ports[0], "--tls --insecure cluster nodes").await.matches(",localhost").count() < 3 {
+        sleep(Duration::from_millis(100)).await;
+    }
+    let url = format!("rediss://localhost:{}", ports[0]);
+    let store = RedisStore::connect_trusting(&url, Some(made.cert.pem().into())).await.unwrap();
+    let has_heard = Arc::new(AtomicBool::new(false));
+    let flag = has_heard.clone();
+    store.subscribe(Box::new(move |_| flag.store(true, SeqCst)));
+    nodes.remove(0);
+    for _ in 0..200 {
+        cli(ports[1], "--tls --insecure publish sluicegate:1:bus:0 hello").await;
+        sleep(Duration::from_millis(100)).await;
+        if has_heard.load(SeqCst) {
+            return;
+        }
+    }
+    panic!("no node has a subscriber");
+}
+
+#[tokio::test]
+async fn a_sentinel_and_a_full_store_are_called_what_they_are_and_no_key_is_logged() {
+    let (folder, sentinel, port) = (tempfile::tempdir().unwrap(), free_port(), free_port());
+    let settings = format!("bind 127.0.0.1\nport {sentinel}\n");
+    std::fs::write(folder.path().join("sentinel.conf"), settings).unwrap();
+    let mut start = command("valkey-server", &["sentinel.conf", "--sentinel"]);
+    let _sentinel = Daemon::start(start.current_dir(&folder), sentinel).await;
+    let refusal = RedisStore::connect(&format!("redis://127.0.0.1:{sentinel}")).await.err();
+    assert_has(format!("{refusal:?}"), "it is a Sentinel");
+
+    let _valkey =
+        Daemon::valkey(&folder, port, "--maxmemory 1 --rename-command GETDEL hidden").await;
+    let store = connect(port).await;
+    let full = store.create(Table::TASKS, "key", "value".into(), None).await.unwrap_err();
+    assert_has(full, "store is full");
+    let unknown = format!("{:?}", store.take(Table::SESSIONS, "marked").await.unwrap_err());
+    assert!(unknown.contains("unknown command") && !unknown.contains("marked"), "{unknown}");
+}
+
+#[tokio::test]
+async fn with_sqlite_a_session_outlasts_a_kill() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
+    let mut server = command(built("sluicegate-conformance"), &["--store", "sqlite:state.db"]);
+    server.current_dir(&folder).env("SLUICEGATE_SEALING_KEYS", "k".repeat(32));
+    let (process, url) = serve(&mut server, &address).await;
+    crate::conformance::pass_the_suite(&url).await;
+    let client = Client::http(&url).revision(Revision::V2025_11_25).connect().await.unwrap();
+    process.kill();
+    process.exit().await.unwrap();
+    let restarted = Process::spawn(&mut server).unwrap();
+    restarted.url().await.unwrap();
+    let ping = client.endpoint().unwrap().post(client.message("ping", json!({}))).await.unwrap();
+    assert_eq!(ping.status, 200);
 }
 
 #[tokio::test]

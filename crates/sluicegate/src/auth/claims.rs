@@ -92,7 +92,7 @@ impl Identity {
     }
 
     pub(crate) fn in_namespace(namespace: &'static str, claims: impl Claims) -> Self {
-        let owner = owner_of(namespace, &claims);
+        let owner = format!("{namespace}{}", qualified_name(&claims));
         let digest = Sha256::new_with_prefix("identity\n").chain_update(owner).finalize().into();
         Self(Arc::new(Verified { digest, namespace, claims }))
     }
@@ -102,10 +102,12 @@ impl Identity {
         (&self.0.claims as &dyn Any).downcast_ref()
     }
 
-    /// The owner of this caller's sessions and tasks. It stays the same when their token is
-    /// renewed.
-    pub(crate) fn owner(&self) -> String {
-        owner_of(self.0.namespace, &**self)
+    pub(super) fn qualified_name(&self) -> String {
+        qualified_name(&**self)
+    }
+
+    pub(super) fn namespace(&self) -> &'static str {
+        self.0.namespace
     }
 
     pub(crate) fn digest(&self) -> [u8; 32] {
@@ -113,9 +115,9 @@ impl Identity {
     }
 }
 
-/// Holds the issuer's length, so that two different callers never give the same string.
-fn owner_of(namespace: &str, claims: &dyn Claims) -> String {
-    format!("{namespace}{}:{}{}", claims.issuer().len(), claims.issuer(), claims.subject())
+/// Begins with the issuer's length, so that two different callers never give the same string.
+fn qualified_name(claims: &dyn Claims) -> String {
+    format!("{}:{}{}", claims.issuer().len(), claims.issuer(), claims.subject())
 }
 
 impl std::ops::Deref for Identity {

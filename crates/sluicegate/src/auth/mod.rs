@@ -7,6 +7,7 @@ mod claims;
 mod gate;
 #[cfg(feature = "oauth")]
 mod oauth;
+mod owner;
 mod verifier;
 
 pub use async_trait::async_trait;
@@ -16,5 +17,6 @@ pub(crate) use gate::{Gate, ScopeHierarchy, ServerGates, is_scope, unauthenticat
 pub(crate) use oauth::TokenCache;
 #[cfg(feature = "oauth")]
 pub use oauth::{Issuer, OAuth};
+pub(crate) use owner::Owner;
 pub(crate) use verifier::PresentedToken;
 pub use verifier::{StaticToken, Verifier, invalid_token};

@@ -36,6 +36,8 @@ pub struct Invocation {
     pub arguments: Arc<str>,
     /// Whether the tool is declared as writing.
     pub writes: bool,
+    /// Whether it is a tool that is not `read_only`, whatever else it declares.
+    pub may_write: bool,
     /// The call's context, with the caller's identity.
     pub context: Context,
 }

@@ -3,7 +3,7 @@
 use super::items::Catalog;
 use super::middleware::Middleware;
 use super::provider::Provider;
-use crate::auth::{Identity, ScopeHierarchy};
+use crate::auth::{Identity, ScopeHierarchy, ServerGates};
 use crate::caller::ForwardedHeaders;
 use crate::error::ErrorMapper;
 use crate::handler::Entry;
@@ -26,6 +26,16 @@ pub(crate) struct Snapshot {
     pub(crate) instructions: Option<Arc<str>>,
     /// The protocol extensions that the author declared.
     pub(crate) extensions: Arc<Map<String, Value>>,
+}
+
+impl Snapshot {
+    /// Whether the caller holds what the server requires for everything.
+    pub(crate) fn admit(&self, caller: Option<&Identity>) -> Result<(), RpcError> {
+        match self.shared.get::<ServerGates>() {
+            Some(gates) => gates.all.admit(caller, &self.policy.scopes),
+            None => Ok(()),
+        }
+    }
 }
 
 /// The rules that hold for every item, whoever provides it.

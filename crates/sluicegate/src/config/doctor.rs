@@ -1,4 +1,5 @@
-//! Checks a configuration without serving it. It sends and prints no credential.
+//! Checks a configuration without serving it. It prints no credential, and sends none but the client
+//! secret, to its issuer.
 
 use crate::error::{Error, Result};
 use crate::server::Server;

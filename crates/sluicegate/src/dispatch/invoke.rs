@@ -262,8 +262,8 @@ async fn after_preliminaries(
     is_run_again: bool,
     work: Work,
 ) -> crate::error::Result<sluicegate_wire::Output> {
-    // The state came from a time when this tool was not parked. It may write in ways that are not
-    // seen, so the whole run counts as a write.
+    // This state makes the tool run again from its start. Claim the round first, so that a second
+    // copy of the request cannot run it too.
     if is_run_again {
         context.begin_write(None).await?.settle(Effect::None);
     }
@@ -286,6 +286,7 @@ fn with_middleware(
         name: job.subject.into(),
         arguments: arguments.into(),
         writes: job.entry.writes,
+        may_write: job.entry.may_write,
         context: context.clone(),
     };
     Box::pin(Next::new(request.snapshot.policy.middleware.clone(), invocation, handler).run())

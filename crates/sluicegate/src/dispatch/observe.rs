@@ -23,8 +23,8 @@ pub trait Observer: Send + Sync + 'static {
     }
 }
 
-/// A request, without its arguments or credentials. `method` and `item` come from the server's
-/// own finite sets, so they are safe as metric labels.
+/// A request, without its arguments or credentials. `method` and `item` name only what the server
+/// or one of its providers offers, so a client cannot invent metric labels.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Observed<'a> {

@@ -104,7 +104,11 @@ macro_rules! result {
 result!(ToolResult {
     () => |()| ToolResult::default();
     String, &'static str, Untrusted => |text| ToolResult::new([text.into()]);
-    bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64 => |plain| ToolResult::new([Content::text(plain.to_string())]);
+    bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |plain| ToolResult::new([Content::text(plain.to_string())]);
+    f32, f64 => |number| match number.is_finite() {
+        true => ToolResult::new([Content::text(number.to_string())]),
+        false => return Err(Error::new(format!("The result is {number}, which is no number."))),
+    };
     Content => |content| ToolResult::new([content]);
     Vec<Content> => |content| ToolResult::new(content);
 });

@@ -32,7 +32,7 @@ pub struct Checker {
 }
 
 impl Checker {
-    /// Compiles a schema. It fetches nothing.
+    /// Checks that the schema is valid. Compiling may wait until first use. It fetches nothing.
     ///
     /// # Errors
     ///

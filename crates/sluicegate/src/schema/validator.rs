@@ -72,6 +72,7 @@ fn describe(error: &ValidationError<'_>) -> String {
         ValidationErrorKind::AnyOf { context } | ValidationErrorKind::OneOfNotValid { context } => {
             return describe_union(error, context);
         }
+        ValidationErrorKind::Enum { options } => format!("value is not one of {options}"),
         _ => error.masked().to_string(),
     };
     if path.is_empty() {

@@ -1,5 +1,6 @@
 //! What the server remembers of a client that began with `initialize`.
 
+use crate::auth::Owner;
 use crate::handler::ClientProfile;
 use crate::subscriptions::Filter;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,8 @@ const MAX_DESCRIPTION_BYTES: usize = 16 << 10;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SessionRecord {
     pub(crate) revision: Revision,
-    pub(super) owner: Option<String>,
+    #[serde(flatten)]
+    pub(super) owner: Owner,
     /// As JSON.
     capabilities: String,
     /// The client's name and version, as JSON.
@@ -30,7 +32,7 @@ impl SessionRecord {
     pub(super) fn uninitialized() -> Self {
         Self {
             revision: Revision::UNSTATED,
-            owner: None,
+            owner: Owner::default(),
             capabilities: String::new(),
             client: String::new(),
             log_level: Level::Info,
@@ -40,10 +42,7 @@ impl SessionRecord {
         }
     }
 
-    pub(crate) fn from_initialize(
-        request: &Request<'_>,
-        owner: Option<String>,
-    ) -> Result<Self, RpcError> {
+    pub(crate) fn from_initialize(request: &Request<'_>, owner: Owner) -> Result<Self, RpcError> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Params<'a> {

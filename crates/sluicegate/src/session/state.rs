@@ -1,6 +1,7 @@
 //! Creating, finding, changing and ending sessions.
 
 use super::record::SessionRecord;
+use crate::auth::Owner;
 use crate::budget::RecordLedger;
 use crate::caller::CallerKey;
 use crate::error::{Error, Result};
@@ -87,18 +88,20 @@ impl Sessions {
     pub(crate) async fn load(
         self: &Arc<Self>,
         id: &str,
-        owner: Option<String>,
+        owner: Owner,
         share: CallerKey,
     ) -> Result<Option<Session>> {
         let mut record = self.fetch(id).await?;
-        if owner.is_some() && record.as_ref().is_some_and(|record| record.owner.is_none()) {
+        if !owner.is_anonymous() && record.as_ref().is_some_and(|it| it.owner.is_anonymous()) {
             let claim = |record: &mut SessionRecord| {
-                record.owner = record.owner.take().or(owner.clone());
+                if record.owner.is_anonymous() {
+                    record.owner = owner.clone();
+                }
                 Ok(record.clone())
             };
             record = self.storage.update(Table::SESSIONS, id, claim).await?;
         }
-        let record = record.filter(|record| record.owner == owner);
+        let record = record.filter(|record| record.owner.is(&owner));
         Ok(record.map(|record| self.session(id.into(), record, share)))
     }
 

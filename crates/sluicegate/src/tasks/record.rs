@@ -1,6 +1,6 @@
 //! A task as the store keeps it, and as a client sees it.
 
-use crate::auth::Gate;
+use crate::auth::{Gate, Owner};
 use crate::call::Effect;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -19,7 +19,8 @@ const POLL_INTERVAL_MS: u64 = 1_000;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct TaskRecord {
-    pub(super) owner: Option<String>,
+    #[serde(flatten)]
+    pub(super) owner: Owner,
     pub(super) gate: Gate,
     message: Option<String>,
     pub(super) questions: Map<String, Value>,
@@ -57,7 +58,7 @@ impl TaskEnd {
 }
 
 impl TaskRecord {
-    pub(super) fn new(owner: Option<String>, gate: Gate, lifetime: Duration, now_ms: i64) -> Self {
+    pub(super) fn new(owner: Owner, gate: Gate, lifetime: Duration, now_ms: i64) -> Self {
         Self {
             owner,
             gate,
@@ -159,7 +160,7 @@ mod tests {
     use super::*;
 
     fn started_at_zero() -> TaskRecord {
-        TaskRecord::new(None, Gate::default(), Duration::from_hours(2), 0)
+        TaskRecord::new(Owner::default(), Gate::default(), Duration::from_hours(2), 0)
     }
 
     #[test]

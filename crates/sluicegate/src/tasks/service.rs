@@ -1,7 +1,7 @@
 //! A replica's tasks: the room that they take in the store, and the methods that clients call.
 
 use super::record::{TaskEnd, TaskRecord};
-use crate::auth::{Identity, ScopeHierarchy};
+use crate::auth::{Identity, Owner, ScopeHierarchy};
 use crate::budget::{Permit, Pool, RecordLedger};
 use crate::caller::CallerKey;
 use crate::error::{Error, Result};
@@ -183,9 +183,8 @@ impl Tasks {
         scopes: &ScopeHierarchy,
     ) -> Result<TaskRecord> {
         let task = self.storage.get::<TaskRecord>(Table::TASKS, id, None).await?;
-        let task = task
-            .filter(|task| task.owner == caller.map(Identity::owner))
-            .ok_or_else(unknown_task)?;
+        let task =
+            task.filter(|task| task.owner.is(&Owner::of(caller))).ok_or_else(unknown_task)?;
         task.gate.admit(caller, scopes)?;
         Ok(task)
     }

@@ -132,4 +132,8 @@ impl Hooks for CallHooks {
     async fn on_body(&self, bytes: usize) -> Result<(), String> {
         self.0.reserve_memory(bytes).await.map_err(|error| error.to_string())
     }
+
+    fn on_reply_dropped(&self, bytes: usize) {
+        self.0.release_memory(bytes);
+    }
 }

@@ -106,7 +106,7 @@ impl Reply {
         conceal(text, &self.secrets)
     }
 
-    /// The status.
+    /// The upstream's status, or the one that [`Origin::classify`] gave instead.
     pub fn status(&self) -> StatusCode {
         self.status
     }

@@ -96,9 +96,11 @@ impl Request {
         })
     }
 
-    /// Sends a JSON body.
+    /// Sends a JSON body, as `application/json` unless you have set another `Content-Type`.
     pub fn json(self, value: &impl Serialize) -> Self {
-        self.header("content-type", "application/json").step(|request| {
+        self.step(|request| {
+            let json = HeaderValue::from_static("application/json");
+            request.headers.entry(header::CONTENT_TYPE).or_insert(json);
             request.body = String::from(Box::<str>::from(json::to_raw(value)?)).into();
             Ok(())
         })
@@ -225,7 +227,8 @@ impl Request {
         Ok(settled(write, effect_of_status(reply.status(), reply.saw_other()), reply))
     }
 
-    /// Tells this write from others, unless it is safe to send twice.
+    /// Tells this write from others, unless it is safe to send twice. Headers are left out, since a
+    /// retry often has a new request id or signature.
     fn fingerprint(&self, url: &Url) -> Option<u64> {
         let is_repeatable = matches!(self.method, Method::PUT | Method::DELETE)
             || self.headers.contains_key("idempotency-key");

@@ -96,13 +96,14 @@ fn when_to_retry(reply: &Reply) -> Option<String> {
     let now = crate::time::unix_millis() / 1_000;
     let seconds = match value.parse::<f64>() {
         // Some APIs give a Unix time where others give a wait.
-        Ok(time) if time > 1e9 => time.ceil() as i64 - now,
+        Ok(time) if time > 1e9 => (time.ceil() as i64).saturating_sub(now),
         Ok(wait) => wait.ceil() as i64,
         Err(_) => {
             jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?.as_second() - now
         }
     };
-    Some(format!("Try again in {} seconds.", seconds.max(1)))
+    // Anything longer than a month was meant in some other unit.
+    (seconds < 31 * 86_400).then(|| format!("Try again in {} seconds.", seconds.max(1)))
 }
 
 fn quoted(body: String) -> String {

@@ -85,7 +85,10 @@ async fn each_broken_promise_is_a_tool_error_that_names_its_field() {
         (json!({ "query": "ab", "unknown": 1 }), "`unknown`"),
         (json!({ "query": "ab", "limit": 51 }), "`limit`"),
         (json!({ "query": "ab", "limit": 1.5 }), "`limit`"),
-        (json!({ "query": "ab", "order": "sideways" }), "`order`"),
+        (
+            json!({ "query": "ab", "order": "sideways" }),
+            r#"`order`: value is not one of ["down","up"]"#,
+        ),
         (json!({ "query": "ab", "inner": [{ "size": 1 }, { "size": 10 }] }), "`inner.1.size`"),
     ] {
         assert_has(&client.expect_error("search", arguments).await, field);

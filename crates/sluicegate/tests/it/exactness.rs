@@ -159,6 +159,8 @@ async fn a_number_keeps_its_digits_or_is_refused() {
 async fn a_result_that_is_no_number_is_an_error() {
     let client = connect(Server::new("s").tool(Tool::new("t", || Json(vec![f64::NAN])))).await;
     assert!(!client.expect_error("t", json!({})).await.contains("null"));
+    let client = connect(Server::new("s").tool(Tool::new("t", || f64::NAN))).await;
+    assert_has(&client.expect_error("t", json!({})).await, "no number");
 }
 
 #[tokio::test]

@@ -153,6 +153,15 @@ async fn a_route_needs_a_token_unless_it_is_public() {
 }
 
 #[tokio::test]
+async fn a_route_needs_what_the_whole_server_requires() {
+    let server = Server::new("s").route("/report", async |_| http::Response::new("secret"));
+    let server = endpoint(server.authenticate(Trusting).require_role("staff")).path("/report");
+    for (token, status) in [("ann", 403), ("ann.staff", 200)] {
+        assert_eq!(bearing(&server, token).get().await.unwrap().status, status);
+    }
+}
+
+#[tokio::test]
 async fn untrusted_text_is_fenced_inside_structured_output() {
     #[derive(serde::Serialize, schemars::JsonSchema)]
     struct Mail {

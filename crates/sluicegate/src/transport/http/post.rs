@@ -105,7 +105,7 @@ async fn accept(
     Ok(Accepted { received, session, revision })
 }
 
-/// Holds the mirrored headers to the body, and returns the revision that they state.
+/// Checks that the mirrored headers match the body, and returns the revision that they state.
 fn check_headers(
     headers: &HeaderMap,
     incoming: &Incoming<'_>,

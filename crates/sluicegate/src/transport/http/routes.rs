@@ -110,6 +110,12 @@ async fn serve_own(
             Ok(()) => {}
         }
     }
+    if !route.is_public
+        && let Err(refusal) =
+            endpoint.server.handle.snapshot().admit(caller.request.extensions.get())
+    {
+        return refuse(refusal);
+    }
     let (request, limits) = (caller.request.clone(), &endpoint.server.limits);
     let (bytes, _memory) =
         match read::body(endpoint, &Caller::Http(caller), body, limits.message_bytes).await {

@@ -35,7 +35,7 @@ impl HttpService {
         self.handle_from(address, request).await
     }
 
-    /// Spares the default engine the allocations that an extension takes.
+    /// Like [`handle`](Self::handle), with the address passed directly, which saves two allocations.
     pub(crate) async fn handle_from(
         &self,
         address: Option<IpAddr>,

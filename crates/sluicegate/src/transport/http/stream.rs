@@ -1,4 +1,4 @@
-//! Chooses between JSON and an event stream for a request that did not finish at once.
+//! Chooses between JSON and an event stream for a request's reply.
 
 use super::endpoint::HttpEndpoint;
 use super::headers::Accepts;
