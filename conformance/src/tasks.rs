@@ -3,6 +3,7 @@
 use crate::questions::ask_name;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use sluicegate::ask::Form;
 use sluicegate::prelude::*;
 use std::time::Duration;
 use tokio::time::sleep;
@@ -57,14 +58,20 @@ async fn confirm_delete(filename: String, ask: Ask) -> Result<String> {
     Ok(format!("{filename} would be {}.", if confirm { "deleted" } else { "kept" }))
 }
 
+/// The suite fills in both fields for either question, and a form refuses a name that it lacks.
+#[derive(Deserialize, JsonSchema)]
+struct NameOrConfirmation {
+    name: Option<String>,
+    confirm: Option<bool>,
+}
+
 /// Has two questions open at once.
 #[tool(read_only, task)]
-async fn multi_input(ask: Ask) -> Result<String> {
-    let (name, answer) = tokio::try_join!(
-        ask_name(&ask, "name", "Your name?"),
-        ask.form::<Confirmation>("confirm", "Go on?")
-    )?;
-    Ok(format!("{name}: {}", answer.accepted()?.confirm))
+async fn multi_input(form: Form<NameOrConfirmation>) -> Result<String> {
+    let (first, second) =
+        tokio::try_join!(form.show("name", "Your name?"), form.show("confirm", "Go on?"))?;
+    let name = first.accepted()?.name.unwrap_or_default();
+    Ok(format!("{name}: {}", second.accepted()?.confirm.unwrap_or_default()))
 }
 
 /// Asks first, and becomes a task afterwards.

@@ -94,7 +94,7 @@ async fn a_client_signs_in_and_each_bad_token_gets_its_status() {
             .await
     };
     let opaque = issuer.token(&format!("{url}/opaque"), "read").await;
-    assert_eq!(list(&opaque).await.unwrap().names(), ["list"]);
+    assert_eq!(list(&opaque).await.unwrap().names(), ["list", "read_more"]);
     assert_eq!(list(&opaque[1..]).await.err().unwrap().status(), Some(401));
 
     let good = issuer.token(&url, "read").await;
