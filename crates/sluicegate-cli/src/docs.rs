@@ -3,6 +3,7 @@
 use crate::serving::Serving;
 use crate::terminal;
 use clap::builder::BoolishValueParser as Switch;
+use sluicegate::egress::Url;
 use sluicegate::{EgressArgs, Error, Explain, Result, Server};
 use sluicegate_docs::{Docs, Format, Query};
 use std::path::{Path, PathBuf};
@@ -11,15 +12,19 @@ use std::time::Duration;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  sluicegate docs                                  web pages and PDFs on the public internet, over stdio
-  sluicegate docs --root ~/papers --no-fetch       one folder, and no URLs
+  sluicegate docs                                  documents on the public web, over stdio
+  sluicegate docs --root ~/papers                  one folder, and not the public web
+  sluicegate docs --root ~/papers --fetch          both
   sluicegate docs --root . --http                  at http://127.0.0.1:8017/mcp
   sluicegate docs --allow-origin https://wiki.internal")]
 pub(crate) struct Options {
     /// A folder whose documents may be read; with none, no local file is
     #[arg(long, env = "SLUICEGATE_ROOT", value_name = "DIR")]
     root: Vec<PathBuf>,
-    /// Refuse URLs
+    /// Fetch from the public web even with a root, although a model could then send a file's text there
+    #[arg(long, env = "SLUICEGATE_FETCH", value_parser = Switch::new())]
+    fetch: bool,
+    /// Refuse all URLs, even on allowed origins
     #[arg(long, env = "SLUICEGATE_NO_FETCH", value_parser = Switch::new())]
     no_fetch: bool,
     #[command(flatten)]
@@ -59,13 +64,16 @@ impl Options {
                 "with --no-fetch there is nothing to read; name a folder with --root",
             ));
         }
-        let reader = self
-            .root
-            .iter()
-            .fold(self.parser.docs(), Docs::root)
-            .fetch(!self.no_fetch)
-            .budget(self.serving.budget)
-            .build()?;
+        let mut docs = self.parser.docs().budget(self.serving.budget);
+        for root in &self.root {
+            docs = docs.root(root);
+        }
+        match (self.fetch, self.no_fetch) {
+            (true, true) => return Err(Error::new("--fetch and --no-fetch cannot both be set")),
+            (false, false) => {}
+            (fetch, _) => docs = docs.fetch(fetch),
+        }
+        let reader = docs.build()?;
         for root in self.root.iter().filter(|_| self.serving.flags.doctor) {
             terminal::print(&format!("ok   root: {} can be opened", root.display()));
         }
@@ -81,10 +89,10 @@ Examples:
 pub(crate) struct ExtractOptions {
     /// A file, or an https URL
     path: String,
-    /// Pages of a PDF, such as 1-5,7
+    /// Pages, sheets, slides or chapters, such as 1-5,7
     #[arg(long)]
     pages: Option<String>,
-    /// text, markdown, full, layout, json or raw [default: text, or markdown for a web page]
+    /// text, markdown, full, layout, json or raw [default: text for a PDF, otherwise markdown]
     #[arg(long)]
     format: Option<Format>,
     /// Opens a locked PDF
@@ -99,6 +107,10 @@ pub(crate) struct ExtractOptions {
 impl ExtractOptions {
     pub(crate) async fn run(self) -> Result {
         let (mut docs, mut path) = (self.parser.docs().budget(2_000_000), self.path.clone());
+        if let Some(file) = Url::parse(&path).ok().filter(|url| url.scheme() == "file") {
+            let file = file.to_file_path().ok().explain(format!("{path} is not a local file"))?;
+            path = file.to_string_lossy().into_owned();
+        }
         if !path.contains("://") {
             // The person at the shell may read any file of theirs, so its own folder is the root.
             let file = Path::new(&path).canonicalize().explain(format!("cannot open {path}"))?;
@@ -108,9 +120,13 @@ impl ExtractOptions {
         let (reader, client) = (docs.build()?, self.egress.settings()?.build()?);
         let mut query =
             Query { pages: self.pages, format: self.format, password: self.password, cursor: None };
+        let mut noted = Vec::new();
         loop {
             let part = reader.extract(&path, query.clone(), &client, &|_, _| {}).await?;
-            part.notes.iter().for_each(|note| terminal::note(note));
+            for note in part.notes.iter().filter(|note| !noted.contains(*note)) {
+                terminal::note(note);
+            }
+            noted = part.notes;
             let (is_first, is_last) = (query.cursor.is_none(), part.cursor.is_none());
             let is_json = query.format == Some(Format::Json);
             let text = joinable(&part.text, is_json, is_first, is_last);

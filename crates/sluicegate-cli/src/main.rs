@@ -37,7 +37,7 @@ Exit codes: 0 success; 1 an error, a tool error or a fault found; 2 wrong usage;
 enum Command {
     /// Serve any REST API as MCP tools, from its OpenAPI or Swagger description
     Api(Box<api::Options>),
-    /// Serve tools that read PDFs, web pages and text
+    /// Serve tools that read PDFs, web pages, Office files and text
     Docs(Box<docs::Options>),
     /// Print the text of a document or web page
     Extract(docs::ExtractOptions),

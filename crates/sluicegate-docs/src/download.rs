@@ -1,7 +1,8 @@
 //! Fetches a URL into a temporary file, so that the server's memory does not grow with it.
 
-use crate::job::Label;
-use crate::reader::{Document, too_large};
+use crate::document::{Document, too_large};
+use crate::protocol::Metadata;
+use crate::semaphore::{FairSemaphore, Owner, Permit};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use hashlink::LruCache;
 use parking_lot::Mutex;
@@ -10,71 +11,94 @@ use sluicegate::egress;
 use sluicegate::prelude::*;
 use tokio::io::{AsyncWriteExt, BufWriter};
 
-const KEPT_FILES: usize = 64;
-const KEPT_BYTES: u64 = 512 << 20;
+const CACHED_FILES: usize = 64;
+const CACHED_BYTES: u64 = 256 << 20;
+/// A download needs one of the few large permits to grow past this.
+const SMALL_BYTES: u64 = 4 << 20;
 const ACCEPT: &str = "text/html, application/pdf, text/markdown, text/plain;q=0.9, */*;q=0.5";
 
-/// The latest download of each recent URL, which only a cursor goes back to.
-pub(crate) struct Downloads(Mutex<LruCache<String, Document>>);
+pub(crate) struct Downloads {
+    /// The latest download of each recent URL. Only a cursor reads from it.
+    cache: Mutex<LruCache<String, Document>>,
+    any: FairSemaphore,
+    large: FairSemaphore,
+}
+
+/// A download, which counts against the limits until it is dropped.
+pub(crate) struct Download {
+    pub(crate) document: Document,
+    _permits: (Permit, Option<Permit>),
+}
 
 impl Downloads {
     pub(crate) fn new() -> Self {
-        Self(Mutex::new(LruCache::new(KEPT_FILES)))
+        Self {
+            cache: Mutex::new(LruCache::new(CACHED_FILES)),
+            any: FairSemaphore::new(64, 16),
+            large: FairSemaphore::new(4, 2),
+        }
     }
 
-    pub(crate) fn earlier(&self, url: &str) -> Option<Document> {
-        self.0.lock().get(url).cloned()
+    pub(crate) fn cached(&self, url: &str) -> Option<Document> {
+        self.cache.lock().get(url).cloned()
     }
 
     pub(crate) async fn fetch(
         &self,
-        client: &Egress,
         url: &str,
+        request: egress::Request,
         max_bytes: u64,
-    ) -> Result<Document> {
-        let mut response =
-            client.get(url).header("accept", ACCEPT).max_bytes(max_bytes).send().await?;
+        owner: &Owner,
+    ) -> Result<Download> {
+        let permit = self.any.acquire(owner).await?;
+        let mut response = request.header("accept", ACCEPT).max_bytes(max_bytes).send().await?;
         if !response.status().is_success() {
             return Err(Error::new(format!("The site answered {}.", response.status())));
         }
-        if response
-            .header("content-length")
-            .and_then(|length| length.parse().ok())
-            .is_some_and(|length: u64| length > max_bytes)
-        {
+        let declared = response.header("content-length").and_then(|length| length.parse().ok());
+        if declared.is_some_and(|length: u64| length > max_bytes) {
             return Err(too_large(max_bytes));
         }
         let file = tempfile::tempfile().explain("The server has nowhere to put a download.")?;
-        let (mut file, mut length) =
-            (BufWriter::with_capacity(256 << 10, tokio::fs::File::from_std(file)), 0);
+        let mut file = BufWriter::with_capacity(256 << 10, tokio::fs::File::from_std(file));
         let content_type = response.header("content-type").map(str::to_ascii_lowercase);
         let mut digest = Sha256::new_with_prefix(format!("{} {content_type:?}\n", response.url()));
-        let too_large = |error| {
-            if matches!(error, egress::Error::TooLarge(_)) {
-                too_large(max_bytes)
-            } else {
-                Error::from(error)
-            }
+        let explain = |error| match error {
+            egress::Error::TooLarge(_) => too_large(max_bytes),
+            other => Error::from(other),
         };
-        while let Some(chunk) = response.chunk().await.map_err(too_large)? {
+        let (mut length, mut large_permit) = (0, None);
+        while let Some(chunk) = response.chunk().await.map_err(explain)? {
+            length += chunk.len() as u64;
+            if length > SMALL_BYTES && large_permit.is_none() {
+                large_permit = Some(self.large.acquire(owner).await?);
+            }
             digest.update(&chunk);
             file.write_all(&chunk).await?;
-            length += chunk.len() as u64;
         }
         file.flush().await?;
 
-        let name =
-            response.url().path_segments().and_then(Iterator::last).unwrap_or_default().to_owned();
-        let version = BASE64_URL_SAFE_NO_PAD.encode(digest.finalize());
-        let document = Document::new(
-            Label { version, length, name, url: Some(response.url().to_string()), content_type },
-            file.into_inner(),
-        );
-        let mut kept = self.0.lock();
-        kept.insert(url.to_owned(), document.clone());
-        while kept.iter().map(|(_, document)| document.label.length).sum::<u64>() > KEPT_BYTES {
-            kept.remove_lru();
+        let name = response.url().path_segments().and_then(Iterator::last).unwrap_or_default();
+        let metadata = Metadata {
+            version: BASE64_URL_SAFE_NO_PAD.encode(digest.finalize()),
+            length,
+            name: name.to_owned(),
+            url: Some(response.url().to_string()),
+            content_type,
+        };
+        let document = Document::from_file(metadata, file.into_inner());
+        self.remember(url, &document);
+        Ok(Download { document, _permits: (permit, large_permit) })
+    }
+
+    fn remember(&self, url: &str, document: &Document) {
+        let mut cache = self.cache.lock();
+        cache.insert(url.to_owned(), document.clone());
+        // The newest stays whatever its size, or each of its parts would download it again.
+        while cache.len() > 1
+            && cache.iter().map(|(_, cached)| cached.metadata.length).sum::<u64>() > CACHED_BYTES
+        {
+            cache.remove_lru();
         }
-        Ok(document)
     }
 }

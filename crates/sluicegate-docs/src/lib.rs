@@ -1,7 +1,7 @@
-//! Tools that read PDFs, web pages, Markdown and plain text: `extract`, `search`, `info`, `render`.
+//! Tools that read PDFs, web pages, Office files and text: `extract`, `search`, `info`, `render`.
 //!
 //! The server only finds a document, under a root or through the guarded client. Parsing happens in
-//! child processes with memory and time limits, which are this same program started again:
+//! confined child processes with memory and time limits, which are this same program started again:
 //!
 //! ```no_run
 //! # use sluicegate::prelude::*;
@@ -12,15 +12,22 @@
 //! }
 //! ```
 
+mod document;
 mod download;
-mod job;
+mod file_type;
+mod normalize;
 mod pages;
+mod pattern;
 mod pool;
+mod protocol;
 mod reader;
 mod roots;
+mod semaphore;
+mod settings;
 mod tools;
 mod worker;
 
-pub use job::{Extract, Format, Query};
-pub use reader::{Docs, Reader};
+pub use protocol::{Extract, Format, Query};
+pub use reader::Reader;
+pub use settings::Docs;
 pub use worker::become_worker_if_asked;

@@ -40,7 +40,9 @@ impl Pages {
         }
         ranges.sort_by_key(|range| *range.start());
         let mut pages = Self::default();
-        ranges.into_iter().for_each(|range| pages.add(range));
+        for range in ranges {
+            pages.add(range);
+        }
         if pages.is_empty() { Err("`pages` names no page.".into()) } else { Ok(pages) }
     }
 
@@ -62,26 +64,24 @@ impl Pages {
         self.0.iter().cloned().flatten()
     }
 
+    /// Those from `first` on.
+    pub(crate) fn starting_at(&self, first: u32) -> Self {
+        let later = self.0.iter().filter(|range| *range.end() >= first);
+        Self(later.map(|range| first.max(*range.start())..=*range.end()).collect())
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// As in `page 2` or `pages 1-3`, in at most about 90 characters.
+    /// As in `page 2` or `pages 1-3`, in at most about 50 characters.
     pub(crate) fn named(&self) -> String {
         let noun = if self.iter().nth(1).is_some() { "pages" } else { "page" };
         let all = self.to_string();
-        match all.get(..70).and_then(|start| start.rsplit_once(',')) {
+        match all.get(..30).and_then(|start| start.rsplit_once(',')) {
             Some((start, _)) => format!("{noun} {start} and others"),
             None => format!("{noun} {all}"),
         }
-    }
-}
-
-impl FromIterator<u32> for Pages {
-    fn from_iter<I: IntoIterator<Item = u32>>(numbers: I) -> Self {
-        let mut pages = Self::default();
-        numbers.into_iter().for_each(|page| pages.push(page));
-        pages
     }
 }
 

@@ -1,8 +1,8 @@
 //! The folders that may be read. The operating system confines each path to its root.
 
-use crate::job::Label;
-use crate::reader::{Document, too_large};
-use crate::worker::{HTML_EXTENSIONS, TEXT_EXTENSIONS};
+use crate::document::{Document, too_large};
+use crate::file_type::FileType;
+use crate::protocol::Metadata;
 use cap_std::fs::{Dir, OpenOptions};
 use sluicegate::prelude::*;
 use std::io::ErrorKind;
@@ -18,8 +18,8 @@ pub(crate) struct Root {
     spellings: [PathBuf; 2],
 }
 
-pub(crate) enum Found {
-    Document(Document),
+pub(crate) enum Entry {
+    File(Document),
     Folder(Listing),
 }
 
@@ -27,6 +27,8 @@ pub(crate) enum Found {
 pub(crate) struct Listing {
     /// Each document's path, as the model should give it, and its size.
     pub(crate) documents: Vec<(String, u64)>,
+    /// The paths of the files that are not documents, and of links that are not followed.
+    pub(crate) skipped: Vec<String>,
     pub(crate) is_partial: bool,
 }
 
@@ -43,7 +45,7 @@ impl Root {
     }
 
     /// `None` if this root has nothing at that path.
-    fn find(&self, asked: &str, max_bytes: u64) -> Result<Option<Found>> {
+    fn find(&self, asked: &str, max_bytes: u64) -> Result<Option<Entry>> {
         let path = Path::new(asked);
         let inside = self.spellings.iter().find_map(|root| path.strip_prefix(root).ok());
         let Some(path) = inside.or(path.is_relative().then_some(path)) else { return Ok(None) };
@@ -71,13 +73,18 @@ impl Root {
         refuse_hidden(&real)?;
         let kind = self.dir.metadata(&real)?;
         if kind.is_dir() {
-            let (mut listing, mut allowance) = (Listing::default(), MAX_ENTRIES);
-            walk(&self.dir.open_dir(&real)?, Path::new(asked), 0, &mut allowance, &mut listing);
-            listing.documents.sort();
-            return Ok(Some(Found::Folder(listing)));
+            let mut walk = Walk { listing: Listing::default(), entries_left: MAX_ENTRIES };
+            walk.visit(&self.dir.open_dir(&real)?, Path::new(asked), 0);
+            walk.listing.documents.sort();
+            walk.listing.skipped.sort();
+            return Ok(Some(Entry::Folder(walk.listing)));
         }
+        self.open_file(&real, kind.is_file(), max_bytes).map(|file| Some(Entry::File(file)))
+    }
+
+    fn open_file(&self, real: &Path, is_regular: bool, max_bytes: u64) -> Result<Document> {
         let special = || Error::new("That is a special file, not a document.");
-        if !kind.is_file() {
+        if !is_regular {
             return Err(special());
         }
         let mut options = OpenOptions::new();
@@ -87,7 +94,7 @@ impl Root {
             &mut options,
             rustix::fs::OFlags::NONBLOCK.bits() as i32,
         );
-        let file = self.dir.open_with(&real, options.read(true));
+        let file = self.dir.open_with(real, options.read(true));
         let file = file
             .map_err(|error| Error::new(format!("The file cannot be opened: {}.", error.kind())))?
             .into_std();
@@ -100,30 +107,30 @@ impl Root {
         }
         let version = format!(
             "{:?} {:?} {}",
-            self.spellings[0].join(&real),
+            self.spellings[0].join(real),
             metadata.modified().ok(),
-            change_mark(&metadata)
+            change_stamp(&metadata)
         );
         let name = real.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let label = Label { version, length: metadata.len(), name, url: None, content_type: None };
-        Ok(Some(Found::Document(Document::new(label, file.into()))))
+        let metadata = Metadata { version, length: metadata.len(), name, ..Metadata::default() };
+        Ok(Document::from_file(metadata, file.into()))
     }
 }
 
 /// Differs after any write, even one that puts the modification time back.
 #[cfg(unix)]
-fn change_mark(metadata: &std::fs::Metadata) -> String {
+fn change_stamp(metadata: &std::fs::Metadata) -> String {
     use std::os::unix::fs::MetadataExt;
     format!("{} {} {} {}", metadata.len(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
 }
 
 #[cfg(not(unix))]
-fn change_mark(metadata: &std::fs::Metadata) -> String {
+fn change_stamp(metadata: &std::fs::Metadata) -> String {
     metadata.len().to_string()
 }
 
 /// The first root that has the path wins.
-pub(crate) fn find(roots: &[Root], path: &str, max_bytes: u64) -> Result<Found> {
+pub(crate) fn find(roots: &[Root], path: &str, max_bytes: u64) -> Result<Entry> {
     if roots.is_empty() {
         return Err(Error::new(
             "This server reads no local files. An operator can give it a folder with --root.",
@@ -150,39 +157,75 @@ fn is_hidden(name: &std::ffi::OsStr) -> bool {
     name.as_encoded_bytes().starts_with(b".")
 }
 
+/// Whether Windows may take the name as an 8.3 alias, such as `GIT~1` for `.git`.
+fn is_short_name(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default();
+    let number = stem.rsplit_once('~').map_or("", |(_, number)| number);
+    stem.chars().count() <= 8 && number.parse::<u32>().is_ok()
+}
+
 fn refuse_hidden(path: &Path) -> Result {
-    if path.components().any(|part| matches!(part, Component::Normal(name) if is_hidden(name))) {
-        return Err(Error::new("Hidden files and folders are refused."));
+    for component in path.components() {
+        let Component::Normal(name) = component else { continue };
+        if is_hidden(name) {
+            return Err(Error::new("Hidden files and folders are refused."));
+        }
+        if cfg!(windows) && is_short_name(&name.to_string_lossy()) {
+            return Err(Error::new("Short names such as NAME~1 are refused. Give the full name."));
+        }
     }
     Ok(())
 }
 
-/// Follows links to files but not to folders, so that it cannot loop.
-fn walk(dir: &Dir, path: &Path, depth: usize, allowance: &mut usize, listing: &mut Listing) {
-    let Some(entries) = dir.entries().ok().filter(|_| depth < MAX_DEPTH) else {
-        return listing.is_partial = true;
-    };
-    for entry in entries.flatten().filter(|entry| !is_hidden(&entry.file_name())) {
-        let Some(rest) = allowance.checked_sub(1) else { return listing.is_partial = true };
-        *allowance = rest;
-        let path = path.join(entry.file_name());
-        let extension = path.extension().unwrap_or_default();
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            match entry.open_dir() {
-                Ok(inner) => walk(&inner, &path, depth + 1, allowance, listing),
-                Err(_) => listing.is_partial = true,
+/// Lists the documents below a folder, up to a limit on the entries that it looks at.
+struct Walk {
+    listing: Listing,
+    entries_left: usize,
+}
+
+impl Walk {
+    /// Follows links to files but not to folders, so that it cannot loop.
+    fn visit(&mut self, dir: &Dir, path: &Path, depth: usize) {
+        let Some(entries) = dir.entries().ok().filter(|_| depth < MAX_DEPTH) else {
+            self.listing.is_partial = true;
+            return;
+        };
+        for entry in entries.flatten().filter(|entry| !is_hidden(&entry.file_name())) {
+            if self.entries_left == 0 {
+                self.listing.is_partial = true;
+                return;
             }
-        } else if ["pdf"]
-            .iter()
-            .chain(HTML_EXTENSIONS)
-            .chain(TEXT_EXTENSIONS)
-            .any(|known| extension.eq_ignore_ascii_case(known))
-            && let Some(file) = dir.metadata(entry.file_name()).ok().filter(|file| file.is_file())
-        {
-            listing.documents.push((
-                path.strip_prefix(".").unwrap_or(&path).to_string_lossy().into_owned(),
-                file.len(),
-            ));
+            self.entries_left -= 1;
+            let path = path.join(entry.file_name());
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                match entry.open_dir() {
+                    Ok(inner) => self.visit(&inner, &path, depth + 1),
+                    Err(_) => self.listing.is_partial = true,
+                }
+                continue;
+            }
+            let path = path.strip_prefix(".").unwrap_or(&path).to_string_lossy().into_owned();
+            match dir.metadata(entry.file_name()) {
+                Ok(file) if file.is_file() && FileType::from_name(&path).is_some() => {
+                    self.listing.documents.push((path, file.len()));
+                }
+                _ => self.listing.skipped.push(path),
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_names_are_recognized() {
+        for name in ["GIT~1", "env~12.txt", "SS1A2B~1"] {
+            assert!(is_short_name(name), "{name}");
+        }
+        for name in ["~$report.docx", "notes~", "a~b.txt", "minutes-2024~1.pdf"] {
+            assert!(!is_short_name(name), "{name}");
         }
     }
 }

@@ -1,5 +1,9 @@
 //! `sluicegate docs` on local files.
 
+mod office;
+mod pdf_text;
+mod web_pages;
+
 use crate::pdf;
 use crate::support::*;
 use base64::prelude::*;
@@ -53,6 +57,9 @@ async fn the_four_tools_read_a_pdf() {
             .unwrap()
             .starts_with(b"\x89PNG")
     );
+
+    let url = format!("file://{}", folder.path("A%2EPDF"));
+    assert_has(&client.expect_text("extract", at(&url)).await, &["first leaf"]);
 
     std::fs::write(folder.path("A.PDF"), pdf::of_lines(&["changed"])).unwrap();
     assert_has(&client.expect_text("extract", at("A.PDF")).await, &["changed"]);
@@ -203,15 +210,14 @@ async fn form_values_are_read_and_found_on_their_pages() {
 
 #[tokio::test]
 async fn a_lost_symbol_is_noted() {
-    let flag = format!("/Span<</ActualText <FEFFD83CDDEED83CDDE9> >> BDC {} EMC", pdf::line("x"));
-    let pages =
-        [pdf::line("plain"), format!("{} {flag}", pdf::line("Indonesia").replace("700", "600"))];
+    let words = pdf::line(&"word ".repeat(12));
+    let pages = [words.clone(), words + " " + &pdf::line("\\001").replace("700", "600")];
     let folder = Folder::with(&[(
         "a.pdf",
         &pdf::of_pages(pages.iter().map(|page| pdf::stream("", page.as_bytes()))),
     )]);
     let said = folder.docs(&[]).await.expect_text("extract", at("a.pdf")).await;
-    assert_has(&said, &["symbols are missing or wrong: page 2.", "Indonesia"]);
+    assert_has(&said, &["symbols are missing or wrong: page 2.", "word\n\u{fffd}"]);
 }
 
 #[tokio::test]
@@ -220,7 +226,9 @@ async fn text_is_found_however_it_was_saved_or_else_the_cause_is_named() {
     let folder = Folder::with(&[
         ("wide.TXT", &wide),
         ("apart.csv", "cafe\u{301}".as_bytes()),
-        ("legacy.txt", b"caf\xe9"),
+        ("legacy.txt", b"caf\xe9 noir"),
+        ("stray.txt", b"\xc3\xa9t\xc3\xa9 \xff"),
+        ("photo.jpg", b""),
         ("empty.txt", b""),
     ]);
     let said = folder
@@ -231,8 +239,10 @@ async fn text_is_found_however_it_was_saved_or_else_the_cause_is_named() {
     assert_has(
         &said,
         &[
-            "text: 2.",
-            "legacy.txt: Some of it is not valid UTF-8",
+            "text: 3.",
+            "legacy.txt: It declares no encoding, and was read as windows-1252",
+            "stray.txt: Some of it is not valid UTF-8",
+            "Skipped, as not documents (1): photo.jpg",
             "empty.txt: The document holds no text",
         ],
     );

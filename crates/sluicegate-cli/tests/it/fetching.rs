@@ -86,7 +86,7 @@ async fn pages_are_read_as_a_browser_would() {
     let hidden = format!("<p>Loading</p><div hidden><p>{prose}</p></div>");
     assert_has(
         &fetched(hidden.as_bytes(), "text/html", None).await,
-        &["about the sluice", "whole page"],
+        &["about the sluice", "hidden until a script"],
     );
     assert_has(&fetched(hidden.as_bytes(), "text/html", Some("raw")).await, &["<div hidden>"]);
 

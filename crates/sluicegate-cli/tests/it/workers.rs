@@ -20,7 +20,7 @@ async fn read_small(client: &Client) {
 }
 
 #[tokio::test]
-async fn a_parser_is_kept_until_it_has_grown() {
+async fn a_parser_that_has_grown_serves_only_its_own_document() {
     let huge = pdf::packed(&[pdf::line("huge").as_bytes(), &vec![b' '; 150 << 20]].concat());
     let folder = Folder::with(&[
         ("huge.pdf", &pdf::of_pages([huge].into_iter())),
@@ -32,8 +32,26 @@ async fn a_parser_is_kept_until_it_has_grown() {
     read_small(&client).await;
     assert_eq!(parsers(&client), first);
     assert_has(&client.expect_text("extract", json!({ "path": "huge.pdf" })).await, &["huge"]);
+    assert_has(&client.expect_text("extract", json!({ "path": "huge.pdf" })).await, &["huge"]);
+    assert_eq!(parsers(&client), first);
     read_small(&client).await;
-    assert!(parsers(&client).iter().any(|parser| !first.contains(parser)));
+    assert_eq!(parsers(&client).len(), 2);
+}
+
+#[tokio::test]
+async fn a_parser_is_confined_by_default() {
+    let folder = Folder::with(&[("small.pdf", &pdf::of_lines(&["fine"]))]);
+    let client = folder.docs(&[]).await;
+    read_small(&client).await;
+    let filters = |task: std::path::PathBuf| {
+        let status = std::fs::read_to_string(task.join("status")).unwrap();
+        let count = status.split_once("Seccomp_filters:").unwrap().1.split_whitespace().next();
+        count.unwrap().parse::<u32>().unwrap()
+    };
+    let inherited = filters("/proc/self".into());
+    for thread in std::fs::read_dir(format!("/proc/{}/task", parsers(&client)[0])).unwrap() {
+        assert_eq!(filters(thread.unwrap().path()), inherited + 1);
+    }
 }
 
 #[tokio::test]

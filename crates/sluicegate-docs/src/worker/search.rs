@@ -1,59 +1,63 @@
 //! Finds the hits in one document.
 
-use super::gaps::Gaps;
-use super::opened::Opened;
-use crate::job::{Format, Hits, Searched};
+use super::page::Gaps;
+use super::parsed::Parsed;
 use crate::pages::Pages;
-use regex::{Match, Regex, RegexBuilder};
+use crate::pattern;
+use crate::protocol::{Format, Hits, SearchResult};
+use regex::{Match, Regex};
 
 /// The bytes shown on each side of a hit, and of the hit itself.
 const CONTEXT: usize = 80;
 const MAX_MATCH: usize = 200;
 
-/// Matching takes linear time, whatever the pattern.
-pub(crate) fn expression(pattern: &str) -> Result<Regex, String> {
-    let built = RegexBuilder::new(pattern).case_insensitive(true).multi_line(true).build();
-    built.map_err(|error| {
-        format!(
-            "`pattern` is not a valid regular expression: {}",
-            error.to_string().lines().last().unwrap_or_default()
-        )
-    })
+struct Search {
+    regex: Regex,
+    hits: Hits,
+    /// The characters in the hits that are shown.
+    used: usize,
 }
 
 pub(super) fn run(
-    opened: &mut Opened,
+    parsed: &mut Parsed,
     patterns: &[String],
     pages: Option<&str>,
-    room: usize,
-) -> Result<Searched, String> {
-    let expressions =
-        patterns.iter().map(|pattern| expression(pattern)).collect::<Result<Vec<_>, _>>()?;
-    let mut found: Vec<(Hits, usize)> = expressions.iter().map(|_| Default::default()).collect();
-    let (is_pdf, mut gaps, mut notes) = (opened.pdf().is_some(), Gaps::default(), Vec::new());
-    for number in Pages::parse(pages, opened.page_count())?.iter() {
-        let page = opened.page(number, Format::Text)?;
-        gaps.add(number, page.gap);
-        notes.extend_from_slice(&page.notes);
-        for (expression, (hits, used)) in expressions.iter().zip(&mut found) {
-            let (mut line, mut counted_to) = (1, 0);
-            for hit in expression.find_iter(&page.text).filter(|hit| !hit.is_empty()) {
-                hits.total += 1;
-                if *used < room {
-                    line += page.text[std::mem::replace(&mut counted_to, hit.start())..hit.start()]
-                        .matches('\n')
-                        .count();
-                    let place =
-                        if is_pdf { format!("page {number}") } else { format!("line {line}") };
-                    let shown = format!("{place}: {}", in_context(&page.text, hit));
-                    *used += shown.chars().count();
-                    hits.shown.push(shown);
-                }
-            }
+    budget: usize,
+) -> Result<SearchResult, String> {
+    let mut searches = Vec::new();
+    for pattern in patterns {
+        searches.push(Search { regex: pattern::compile(pattern)?, hits: Hits::default(), used: 0 });
+    }
+    let mut gaps = Gaps::default();
+    for number in Pages::parse(pages, parsed.page_count())?.iter() {
+        let page = parsed.page(number, Format::Text)?;
+        gaps.add(number, &page);
+        for search in &mut searches {
+            search.scan(&page.text, parsed.has_pages().then_some(number), budget);
         }
     }
-    notes.extend(gaps.notes());
-    Ok(Searched { hits: found.into_iter().map(|(hits, _)| hits).collect(), notes })
+    let hits = searches.into_iter().map(|search| search.hits).collect();
+    Ok(SearchResult { hits, notes: parsed.notes(&gaps) })
+}
+
+impl Search {
+    fn scan(&mut self, text: &str, page: Option<u32>, budget: usize) {
+        let (mut line, mut counted_to) = (1, 0);
+        for hit in self.regex.find_iter(text).filter(|hit| !hit.is_empty()) {
+            self.hits.total += 1;
+            if self.used >= budget {
+                continue;
+            }
+            line += text[counted_to..hit.start()].matches('\n').count();
+            counted_to = hit.start();
+            let shown = match page {
+                Some(page) => format!("page {page}: {}", in_context(text, hit)),
+                None => format!("line {line}: {}", in_context(text, hit)),
+            };
+            self.used += shown.chars().count();
+            self.hits.shown.push(shown);
+        }
+    }
 }
 
 fn in_context(text: &str, hit: Match<'_>) -> String {

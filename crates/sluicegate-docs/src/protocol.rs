@@ -3,6 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Marks a process as a worker, and holds its memory limit in bytes.
+pub(crate) const MEMORY_VARIABLE: &str = "SLUICEGATE_DOCS_WORKER";
+/// How many documents a worker keeps open.
+pub(crate) const DOCUMENTS_KEPT: usize = 4;
+
+// The two failures that the server acts on.
+pub(crate) const NOT_A_DOCUMENT: &str = "That is not a document: it holds binary data, and is not a PDF, Office, OpenDocument or EPUB file.";
+pub(crate) const STALE_CURSOR: &str = "The document has changed since that cursor was given, or it is for another. Start again without it.";
+
 /// The form in which text is extracted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -10,11 +19,11 @@ use serde::{Deserialize, Serialize};
 pub enum Format {
     /// reading order (PDF default)
     Text,
-    /// a web page's main content (its default)
+    /// with headings and tables; a web page's main content (default otherwise)
     Markdown,
     /// the whole web page
     Full,
-    /// keeps PDF table rows
+    /// PDF text placed as on the page
     Layout,
     /// PDF blocks with page and box
     Json,
@@ -33,7 +42,7 @@ impl std::str::FromStr for Format {
 /// Which part of a document to extract, and how.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Query {
-    /// Pages of a PDF, such as `1-5,7`. All by default.
+    /// Pages, sheets, slides or chapters, such as `1-5,7`. All by default.
     pub pages: Option<String>,
     /// The default suits the kind of document.
     pub format: Option<Format>,
@@ -60,8 +69,8 @@ pub struct Extract {
 }
 
 /// A document as the worker knows it. Its bytes follow only if the worker asks for them.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Label {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Metadata {
     /// Changes whenever the bytes may have.
     pub(crate) version: String,
     pub(crate) length: u64,
@@ -73,10 +82,10 @@ pub(crate) struct Label {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Job {
-    pub(crate) document: Label,
+    pub(crate) document: Metadata,
     pub(crate) query: Query,
     /// How many characters the outcome may take.
-    pub(crate) room: usize,
+    pub(crate) budget: usize,
     pub(crate) action: Action,
 }
 
@@ -96,18 +105,29 @@ pub(crate) struct Hits {
     pub(crate) total: usize,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Searched {
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct SearchResult {
+    /// One for each expression.
     pub(crate) hits: Vec<Hits>,
     pub(crate) notes: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
+pub(crate) struct Rendering {
+    pub(crate) caption: String,
+    pub(crate) png_base64: String,
+}
+
+/// What a worker says while it does a job.
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Message {
     SendDocument,
-    /// Work on this page, of so many, is beginning.
-    At(u32, u32),
-    /// It holds far more memory than its documents need, so it should get no further job.
+    /// Work on this page is beginning.
+    Progress {
+        page: u32,
+        total: u32,
+    },
+    /// The worker holds much memory, which only its exit would give back.
     Bloated,
     Done(Result<serde_json::Value, String>),
 }
