@@ -15,7 +15,6 @@ from jsonschema_path import SchemaPath
 from openapi_core import V30RequestValidator, V31RequestValidator
 from openapi_core.datatypes import RequestParameters
 from openapi_core.exceptions import OpenAPIError
-from openapi_core.validation.request.exceptions import MissingParameter
 from openapi_schema_validator import OAS30WriteValidator, OAS31Validator
 from qs_codec import DecodeOptions, decode
 from werkzeug.datastructures import Headers, ImmutableMultiDict
@@ -209,10 +208,9 @@ class Validator:
 
     def __init__(self, values: Values) -> None:
         self.values, description = values, values.description
-        self.spec = SchemaPath.from_dict(description)
         is_older = description["openapi"].startswith("3.0")
         requests = V30RequestValidator if is_older else V31RequestValidator
-        self.requests: Any = requests(self.spec)
+        self.requests: Any = requests(SchemaPath.from_dict(description))
         self.schemas: Any = (OAS30WriteValidator if is_older else OAS31Validator)(
             description
         )
@@ -263,13 +261,9 @@ class Validator:
             cookie=ImmutableMultiDict(request.cookies()),
             path={sign + name + star: text for name, text in variables},
         )
-        item = self.spec / "paths" / call.path
-        for listed in [*parameters_of(item / call.method), *parameters_of(item)]:
-            if listed.read_value() == parameter:
-                with suppress(MissingParameter):
-                    self.requests._get_parameter(received, listed)
-                return
-        raise ValueError("openapi-core does not list it")
+        # A path may hold `#`, which openapi-core cannot address, so the parameter is put at the top.
+        spec = SchemaPath.from_dict(self.values.description | {"x-judged": parameter})
+        self.requests._get_parameter(received, spec / "x-judged")
 
     def check_body(self, call: Call, request: Recorded) -> None:
         # Raw bytes have no schema to meet, and were compared already.
@@ -292,14 +286,12 @@ class Validator:
             self.check_body(call, request)
             for parameter in call.parameters:
                 checked = parameter["name"]
-                self.check_parameter(call, request, parameter)
+                # openapi-core would judge the default of one that was left out.
+                if (parameter["in"], checked) in call.values:
+                    self.check_parameter(call, request, parameter)
         except (OpenAPIError, ValidationError, ValueError) as error:
             return f"{checked}: {error.__cause__ or error!s:.300}"
         return ""
-
-
-def parameters_of(holder: SchemaPath) -> list[SchemaPath]:
-    return list(holder / "parameters") if "parameters" in holder else []
 
 
 def nested(pairs: Pairs) -> Json:

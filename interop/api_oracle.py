@@ -168,7 +168,8 @@ def operations(values: Values) -> Iterator[Call]:
             parameters = [
                 parameter
                 for (place, name), parameter in by_name.items()
-                if (place, name.lower()) not in keys
+                if name
+                and (place, name.lower()) not in keys
                 and (place != "header" or name not in CLIENT_HEADERS)
                 and (place != "path" or f"{{{name}}}" in path)
             ]

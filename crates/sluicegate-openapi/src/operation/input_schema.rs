@@ -52,11 +52,18 @@ pub(crate) fn fit_detail(
     // Going up from the least, only the last attempt is wasted, and it stops at the budget.
     for &detail in DETAILS[1..DETAILS.len() - 1].iter().rev() {
         match attempt(detail, budget) {
-            (true, shown) => best = Some(shown),
+            (true, shown) => best = Some((detail, shown)),
             (false, _) => break,
         }
     }
-    best.unwrap_or_else(|| attempt(DETAILS[DETAILS.len() - 1], usize::MAX).1)
+    let Some((detail, shown)) = best else {
+        return attempt(DETAILS[DETAILS.len() - 1], usize::MAX).1;
+    };
+    // What another level could not fill may still hold longer descriptions.
+    match attempt(Detail { words: 3 * detail.words, ..detail }, budget) {
+        (true, wordier) => wordier,
+        (false, _) => shown,
+    }
 }
 
 impl Operation {

@@ -28,14 +28,15 @@ const SUMMARY_NAMES: &[&str] = &[
 const WRAPPERS: &[&str] = &["metadata", "attributes", "fields", "properties"];
 const MAX_FIELDS: usize = 6;
 
-/// Paths for `_fields`. `names_in` gives the names of a record's fields, or of those in one of its members.
+/// Paths for `_fields`. `names_in` gives the names of a record's fields that are not objects, or
+/// of those in one of its members.
 pub(crate) fn summary_fields(
     prefix: &str,
     names_in: impl Fn(Option<&str>) -> Vec<String>,
 ) -> Vec<String> {
     let own = names_in(None);
     let mut paths = telling(&own, prefix);
-    for wrapper in WRAPPERS.iter().filter(|wrapper| own.iter().any(|name| name == *wrapper)) {
+    for wrapper in WRAPPERS {
         paths.extend(telling(&names_in(Some(wrapper)), &format!("{prefix}{wrapper}.")));
     }
     if paths.is_empty() {

@@ -96,8 +96,9 @@ impl View {
 
     /// The first few records, which show what fields there are.
     pub(super) fn preview(&self, advice: &Advice) -> Part {
-        let limit =
-            (self.room / PREVIEW_SHARE).max(advice.first_record_end + MIN_ROOM).min(self.room);
+        let limit = (self.room / PREVIEW_SHARE).max(advice.first_record_end + MIN_ROOM);
+        // The advice takes some of the room.
+        let limit = limit.min(self.room * 4 / 5);
         Part::of_json(self.text(), Window { start: 0, room: self.room, limit, skips_begun: false })
     }
 
@@ -113,8 +114,13 @@ impl View {
                 .all(|byte| byte.is_ascii_alphanumeric() || b"._".contains(&byte));
         let record = children(list.json).next().filter(|_| is_plain)?.value;
         let names_in = |member: Option<&str>| {
-            let inner = member.and_then(|name| children(record).find(|child| child.name() == name));
-            let fields = children(inner.map_or(record, |child| child.value));
+            let object = match member {
+                Some(name) => children(record)
+                    .find(|child| child.name() == name)
+                    .map_or("", |child| child.value),
+                None => record,
+            };
+            let fields = children(object).filter(|child| !child.value.starts_with('{'));
             fields.map(|child| child.name().to_owned()).collect()
         };
         let own_paths = summary_fields("", names_in);

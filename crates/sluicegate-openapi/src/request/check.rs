@@ -95,6 +95,13 @@ impl Checkers {
     }
 }
 
+/// About the most memory that checking and sending these arguments takes: a few copies of their
+/// text, and of a tree whose values each follow a comma.
+pub(crate) fn memory_to_check(arguments: &RawValue) -> usize {
+    let text = arguments.get().as_bytes();
+    4 * text.len() + 200 * memchr::memchr_iter(b',', text).count()
+}
+
 fn parse(arguments: &RawValue) -> Result<Tree> {
     Tree::from_raw(arguments).ok_or_else(|| {
         Error::arguments(format!(

@@ -3,7 +3,7 @@
 mod check;
 mod payload;
 
-pub(crate) use check::{Call, Checkers};
+pub(crate) use check::{Call, Checkers, memory_to_check};
 
 use crate::operation::{Argument, Location, METHOD_OVERRIDE, Need, Operation, Routes, Slashes};
 use crate::style::{Layout, encoded};

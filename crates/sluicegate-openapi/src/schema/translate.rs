@@ -115,7 +115,12 @@ impl<'a> Translator<'a> {
             return None;
         }
         let source = Merged::of(&self.walk, schemas).ok()?;
-        if self.file_depth == Some(depth) && source.is_file(self.walk.description.dialect) {
+        // A part with no type may be a file, and may be plain text too.
+        let is_plain = !source.is_binary() && values.iter().any(|value| !value.is_object());
+        if self.file_depth == Some(depth)
+            && source.is_file(self.walk.description.dialect)
+            && !is_plain
+        {
             let mut schema = file_schema();
             self.describe(&source, &mut schema);
             return Some(schema);

@@ -121,14 +121,18 @@ impl Service {
     pub(super) fn example_fields(&self, operation: &Operation) -> Vec<String> {
         let walk = Walk::new(&self.description, 256 << 10);
         let within = |schemas: &[Tree]| fields_within(&walk, schemas, Direction::Reply);
+        let is_object = |schemas: &[Tree]| {
+            Merged::of(&walk, schemas).is_ok_and(|schema| schema.has("properties"))
+        };
         let summary = |prefix: &str, fields: &[Field]| {
-            let names =
-                |fields: &[Field]| fields.iter().map(|field| field.name.to_string()).collect();
+            let names = |fields: &[Field]| {
+                let plain = fields.iter().filter(|field| !is_object(&field.schemas));
+                plain.map(|field| field.name.to_string()).collect()
+            };
             summary_fields(prefix, |member| {
-                match fields.iter().find(|field| Some(&*field.name) == member) {
-                    Some(wrapper) => names(&within(&wrapper.schemas)),
-                    None => names(fields),
-                }
+                let Some(member) = member else { return names(fields) };
+                let wrapper = fields.iter().find(|field| *field.name == *member);
+                wrapper.map_or_else(Vec::new, |wrapper| names(&within(&wrapper.schemas)))
             })
         };
         let is_list =

@@ -8,7 +8,7 @@ use crate::description::Description;
 use crate::naming::brief;
 use crate::operation::{FIELDS, Operation, Routes};
 use crate::reply::{Position, READ_MORE, Replies};
-use crate::request::Checkers;
+use crate::request::{Checkers, memory_to_check};
 use crate::search::Search;
 use describe::DESCRIBE;
 use http::Method;
@@ -214,6 +214,7 @@ impl Service {
         context: Context,
     ) -> Result<ToolResult> {
         context.set_operation(&operation.name);
+        context.reserve_memory(memory_to_check(arguments)).await?;
         let call = self.checkers.check(&self.description, operation, arguments)?;
         let upstream = Upstream::named(&context, &self.upstream)?;
         let reply = call.request(&upstream, &self.routes, &self.operations)?.send().await?;

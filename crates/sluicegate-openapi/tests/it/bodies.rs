@@ -49,6 +49,10 @@ async fn the_schema_says_which_parts_are_files() {
     });
     let mut document = posting(MULTIPART, json!({ "schema": { "properties": properties } }));
     document["openapi"] = json!("3.1.0");
+    assert_has(
+        &body_text(document.clone(), json!({ "blank": ["a"] })).await,
+        "\"blank\"\r\n\r\na\r\n",
+    );
     let file = json!({ "text": "hi" });
     let sent = body_text(
         document,
