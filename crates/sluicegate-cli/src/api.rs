@@ -2,8 +2,10 @@
 
 use crate::serving::Serving;
 use crate::terminal;
-use sluicegate::{Error, Result, Server};
-use sluicegate_openapi::{Doctor, Finding, Host, Settings};
+use sluicegate::{Context, Error, Result, Server};
+use sluicegate_docs::{Docs, Reader};
+use sluicegate_openapi::{Doctor, DocumentReader, Finding, Host, Settings, async_trait};
+use std::sync::Arc;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -51,6 +53,7 @@ pub(crate) fn host(serving: &Serving) -> Result<Host> {
     host.issuer = serving.flags.issuer()?;
     host.writable = serving.flags.writable;
     host.budget = serving.budget;
+    host.documents = Some(Arc::new(Documents(Docs::new().fetch(false).build()?)));
     Ok(host)
 }
 
@@ -69,4 +72,18 @@ async fn examine(doctor: &Doctor) -> Result {
         terminal::print(&line.replace(char::is_control, " "));
     }
     outcome
+}
+
+struct Documents(Reader);
+
+#[async_trait]
+impl DocumentReader for Documents {
+    async fn text(
+        &self,
+        context: &Context,
+        bytes: &[u8],
+        content_type: &str,
+    ) -> Result<Option<String>> {
+        self.0.text_of_bytes(context, bytes, content_type).await
+    }
 }

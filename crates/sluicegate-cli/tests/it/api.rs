@@ -87,3 +87,14 @@ async fn the_operator_names_the_server_and_the_log_names_the_operation() {
     client.expect_text("write", json!({ "name": "deleteNotes" })).await;
     assert_has(&process.stderr_line("deleteNotes").await.unwrap(), &["DELETE", "201"]);
 }
+
+#[tokio::test]
+async fn a_pdf_comes_as_text() {
+    let pdf =
+        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/sluice.pdf")).unwrap();
+    let upstream =
+        MockUpstream::with(ResponseTemplate::new(200).set_body_raw(pdf, "application/pdf")).await;
+    let folder = Folder::with(&[]);
+    let client = Client::spawn(api(&folder, &upstream, &[])).connect().await.unwrap();
+    assert_has(&client.expect_text("listNotes", json!({})).await, &["this is its text", "sluice"]);
+}
