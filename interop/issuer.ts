@@ -2,7 +2,7 @@
 
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { jwtVerify, SignJWT } from "jose";
 import Provider, { errors, type TokenEndpointGrantContext } from "oidc-provider";
@@ -53,9 +53,17 @@ const provider = new Provider(issuer, {
     },
     { ...machine, client_id: "server", client_secret: "server-secret", grant_types: [EXCHANGE] },
   ],
-  scopes: SCOPES,
+  scopes: [...SCOPES, "offline_access"],
+  findAccount: (_ctx, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
   jwks: { keys: [{ ...privateKey.export({ format: "jwk" }), kid, alg: "RS256", use: "sig" }] },
-  ttl: { ClientCredentials: (_ctx, token) => lifetime(token.scope) },
+  ttl: {
+    AccessToken: (_ctx, token) => lifetime(token.scope),
+    ClientCredentials: (_ctx, token) => lifetime(token.scope),
+    Grant: 300,
+    Interaction: 300,
+    RefreshToken: 300,
+    Session: 300,
+  },
   // The default would let introspection call an expired token active for a while.
   clockTolerance: 0,
   fetch: () => {
@@ -63,6 +71,8 @@ const provider = new Provider(issuer, {
   },
   features: {
     devInteractions: { enabled: false },
+    registration: { enabled: true },
+    revocation: { enabled: true },
     clientCredentials: { enabled: true },
     introspection: { enabled: true, allowedPolicy: (_ctx, client) => client.clientId === "server" },
     resourceIndicators: {
@@ -145,6 +155,20 @@ const single = [
 ];
 provider.registerGrantType(EXCHANGE, exchange, [...single, ...repeatable], repeatable);
 
-server.on("request", provider.callback());
+/** Stands in for the sign-in and consent pages: "ada" signs in, and grants what was asked for. */
+async function approve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { params } = await provider.interactionDetails(request, response);
+  const grant = new provider.Grant({ accountId: "ada", clientId: String(params.client_id) });
+  grant.addOIDCScope(String(params.scope));
+  grant.addResourceScope(String(params.resource), String(params.scope));
+  const result = { login: { accountId: "ada" }, consent: { grantId: await grant.save() } };
+  await provider.interactionFinished(request, response, result);
+}
+
+const callback = provider.callback();
+server.on("request", (request, response) => {
+  const isPage = request.url?.startsWith("/interaction/");
+  void (isPage ? approve(request, response) : callback(request, response));
+});
 process.stdin.on("end", () => process.exit(0)).resume();
 console.error(`issuer is at ${issuer}`);

@@ -7,7 +7,7 @@ use crate::request::Request;
 use crate::router::Role;
 use crate::transport::{Incoming, Transport};
 use futures_util::StreamExt;
-use http::HeaderValue;
+use http::{HeaderMap, HeaderValue};
 use sluicegate_wire::{Contents, Envelope, RawJson, Revision};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,6 +19,7 @@ pub(crate) struct Attempt {
     id: u64,
     /// What comes on the request's own HTTP response. The rest comes through the router.
     own: Option<Incoming>,
+    headers: HeaderMap,
     is_call: bool,
     needs_cancelling: bool,
 }
@@ -46,6 +47,7 @@ impl Attempt {
             connection: connection.clone(),
             id,
             own: None,
+            headers: request.headers.clone(),
             is_call,
             needs_cancelling: false,
         };
@@ -150,7 +152,7 @@ impl Drop for Attempt {
         }
         drop(router);
         if self.connection.options.cleans_up {
-            self.connection.cancel(self.id);
+            self.connection.cancel(self.id, std::mem::take(&mut self.headers));
         }
     }
 }

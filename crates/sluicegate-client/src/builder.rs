@@ -67,8 +67,8 @@ impl Client {
 
     /// A client whose HTTP requests go to a function, such as a server in this process.
     ///
-    /// An error from `function` is the `source` of the call's error. Unless it is an
-    /// [`egress::Error`] that says otherwise, the request counts as having been sent.
+    /// An error from `function` is the `source` of the call's error. The request counts as
+    /// having been sent, unless the error is [`Error::not_served`] or an [`egress::Error`] that says so.
     pub fn http_with<F, B, E>(
         url: &str,
         function: impl Fn(http::Request<Full<Bytes>>) -> F + Send + Sync + 'static,

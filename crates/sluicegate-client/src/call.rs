@@ -11,9 +11,10 @@ use crate::task;
 use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use http::{HeaderName, HeaderValue};
+use memchr::memmem::Finder;
 use serde::de::DeserializeOwned;
-use sluicegate_wire::{Level, RawJson, RawObject, RpcError};
-use std::sync::Arc;
+use sluicegate_wire::{Level, RawJson, RawObject, RpcError, json};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
@@ -55,7 +56,7 @@ impl<T> Call<T> {
         Call { driver: self.driver, request: self.request, decode: Ok }
     }
 
-    /// Decodes the whole result as `U`.
+    /// Decodes the whole result as `U`. A number that `U` would round is an error.
     pub fn parse<U: DeserializeOwned>(self) -> Call<U> {
         Call { driver: self.driver, request: self.request, decode }
     }
@@ -187,12 +188,20 @@ impl<T: 'static> IntoFuture for Call<T> {
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(result: RawJson) -> Result<T> {
-    result.parse().map_err(|error| {
+    json::from_slice(result.as_bytes()).map_err(|error| {
         Error::malformed(format!(
             "the result is not valid ({error}): {}",
             excerpt(result.as_bytes())
         ))
     })
+}
+
+/// Tells most final results by a byte search, which is far faster than parsing a large one.
+fn is_plainly_complete(result: &RawJson) -> bool {
+    static KEY: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(br#""resultType""#));
+    let bytes = result.as_bytes();
+    let mut rests = KEY.find_iter(bytes).map(|at| &bytes[at + KEY.needle().len()..]).peekable();
+    rests.peek().is_some() && rests.all(|rest| rest.starts_with(br#":"complete""#))
 }
 
 impl Driver {
@@ -204,6 +213,9 @@ impl Driver {
         for _ in 0..MAX_ROUNDS {
             let result;
             (result, request) = self.send(request, deadline).await?;
+            if !self.client.revision().is_stateless() || is_plainly_complete(&result) {
+                return Ok(result);
+            }
             let members = result.object().unwrap_or_default();
             match members.parse::<String>("resultType").as_deref() {
                 None | Some("complete") => return Ok(result),

@@ -8,6 +8,7 @@ use crate::router::{Router, Unrouted};
 use crate::server::ServerInfo;
 use crate::transport::Transport;
 use bytes::Bytes;
+use http::HeaderMap;
 use parking_lot::Mutex;
 use sluicegate_wire::json::ObjectWriter;
 use sluicegate_wire::{
@@ -38,6 +39,8 @@ pub(crate) struct Connection {
     pub(crate) stop: CancellationToken,
     /// Whether it was closed from this side, which also ends calls that have their own stream.
     pub(crate) is_closed: AtomicBool,
+    /// Keeps new calls away while those in flight wait to learn why a child has gone.
+    pub(crate) is_output_ended: AtomicBool,
     /// Dropping a call sends a message, and may happen outside the runtime.
     runtime: Handle,
     question_permits: Arc<Semaphore>,
@@ -60,6 +63,7 @@ impl Connection {
             turn: Arc::default(),
             stop,
             is_closed: AtomicBool::new(false),
+            is_output_ended: AtomicBool::new(false),
             runtime: Handle::current(),
             question_permits: Arc::new(Semaphore::new(MAX_OPEN_QUESTIONS)),
             next_id: AtomicU64::new(1),
@@ -75,7 +79,12 @@ impl Connection {
     }
 
     pub(crate) fn failure(&self) -> Option<Error> {
-        self.router.lock().failure().cloned()
+        let failure = self.router.lock().failure().cloned();
+        failure.or_else(|| {
+            self.is_output_ended
+                .load(Relaxed)
+                .then(|| Error::closed("the server closed its stdout"))
+        })
     }
 
     pub(crate) fn fail(&self, error: Error) {
@@ -104,19 +113,24 @@ impl Connection {
     pub(crate) async fn notify(&self, method: &str, params: &RawObject) -> Result {
         let mut message = Vec::new();
         outgoing::write_message(&mut message, None, method, |writer| params.write(writer));
-        self.bounded(self.transport.send(message)).await
+        self.bounded(self.transport.send(message, &HeaderMap::new())).await
     }
 
     /// Tells the server to stop work on a request.
-    pub(crate) fn cancel(self: &Arc<Self>, id: u64) {
+    pub(crate) fn cancel(self: &Arc<Self>, id: u64, headers: HeaderMap) {
         if let Some(message) = self.transport.try_send(outgoing::cancelled(&id)) {
             let this = self.clone();
-            self.spawn(async move { this.bounded(this.transport.send(message)).await });
+            self.spawn(async move { this.bounded(this.transport.send(message, &headers)).await });
         }
     }
 
     /// Answers a request from the server.
-    pub(crate) async fn respond(&self, id: &RawJson, answer: &Answer) -> Result {
+    pub(crate) async fn respond(
+        &self,
+        id: &RawJson,
+        answer: &Answer,
+        headers: &HeaderMap,
+    ) -> Result {
         let mut message = Vec::new();
         ObjectWriter::write(&mut message, |response| {
             response.splice(r#""jsonrpc":"2.0""#);
@@ -126,7 +140,7 @@ impl Connection {
                 Err(error) => response.value("error", error),
             }
         });
-        self.bounded(self.transport.send(message)).await
+        self.bounded(self.transport.send(message, headers)).await
     }
 
     /// Takes one frame from a channel that all requests share.
@@ -192,7 +206,7 @@ impl Connection {
                     .unwrap_or_else(|_| Err(RpcError::internal("No answer came in time"))),
                 None => Err(RpcError::unknown_method(&question.method)),
             };
-            _ = this.respond(&id, &answer).await;
+            _ = this.respond(&id, &answer, &HeaderMap::new()).await;
             drop(permit);
         };
         self.spawn(self.stop.clone().run_until_cancelled_owned(answer));

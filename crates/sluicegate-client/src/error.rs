@@ -66,6 +66,18 @@ impl Error {
         }))
     }
 
+    /// For an [HTTP function](crate::Client::http_with): the server has not acted on the request.
+    pub fn not_served(cause: impl Into<BoxError>) -> Self {
+        let cause = cause.into();
+        Self::new(ErrorKind::Connect, cause.to_string()).with_source(cause)
+    }
+
+    /// For an [HTTP function](crate::Client::http_with): the server may have acted on the request.
+    pub fn lost(cause: impl Into<BoxError>) -> Self {
+        let cause = cause.into();
+        Self::closed(cause.to_string()).with_source(cause)
+    }
+
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Invalid, message)
     }

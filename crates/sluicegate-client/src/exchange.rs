@@ -30,13 +30,14 @@ pub enum Event {
 pub struct Responder {
     connection: Arc<Connection>,
     id: RawJson,
+    headers: http::HeaderMap,
     _open: Arc<()>,
 }
 
 impl Responder {
     /// Sends the answer.
     pub async fn respond(self, answer: Result<RawJson, RpcError>) -> Result {
-        self.connection.respond(&self.id, &answer).await
+        self.connection.respond(&self.id, &answer, &self.headers).await
     }
 }
 
@@ -180,7 +181,12 @@ impl Exchange {
                     (attempt.connection.clone(), self.open_questions.get_or_insert_default());
                 Event::Question(
                     Question { method, params },
-                    Responder { connection, id, _open: open.clone() },
+                    Responder {
+                        connection,
+                        id,
+                        headers: self.request.headers.clone(),
+                        _open: open.clone(),
+                    },
                 )
             }
         }))

@@ -38,11 +38,11 @@ impl Deadline {
         &self,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
+        let Some(at) = self.at else { return work.await };
         let Budget { timeout: idle, is_stream, .. } = self.budget;
         if is_stream {
             return timeout(idle, work).await.unwrap_or(Err(Error::Idle(idle)));
         }
-        let Some(at) = self.at else { return work.await };
         timeout_at(at, work).await.unwrap_or(Err(Error::Timeout(self.budget.timeout)))
     }
 }

@@ -81,6 +81,8 @@ impl From<&Value> for RawJson {
     fn from(value: &Value) -> Self {
         let mut out = Vec::with_capacity(128);
         json::write_value(&mut out, value);
+        // Escaping long text reserves six times its length.
+        out.shrink_to_fit();
         Self(out.into())
     }
 }

@@ -126,6 +126,8 @@ pub use rejection::Rejection;
 pub use schema::Checker;
 pub use secret::Secret;
 pub use server::{Bound, Server};
+#[cfg(feature = "client")]
+pub use sluicegate_client as client;
 #[cfg(feature = "upstream")]
 pub use sluicegate_egress as egress;
 pub use sluicegate_macros::{prompt, resource, tool, tools};

@@ -8,6 +8,7 @@ mod clients;
 mod conformance;
 mod gitea;
 mod issuer;
+mod login;
 mod replicas;
 mod servers;
 mod store;

@@ -53,3 +53,22 @@ async fn exit_codes_tell_failures_apart_and_control_characters_stay_out() {
     assert_has(&said, &["stdout-pollution", "fix:"]);
     assert_has(&run(&mut sluicegate(&["completions", "bash"])).1, &["--forward-header"]);
 }
+
+#[test]
+fn json_keeps_its_key_order_and_digits_in_both_directions() {
+    const ODD: &str = r#"{"z":12345678901234567890123,"a":1.10}"#;
+    // Each result repeats its request, and the tool's definition holds the odd JSON.
+    let script = format!(
+        r#"while read -r line; do id=${{line#*\"id\":}}
+        printf '{{"jsonrpc":"2.0","id":%s,"result":{{"tools":[{{"name":"t","x":{ODD}}}],"supportedVersions":["2026-07-28"],"capabilities":{{"tools":{{}}}},"asked":%s}}}}\n' "${{id%%,*}}" "$line"
+        done"#
+    );
+    let server = ["--json", "--", "sh", "-c", &script];
+    let definition = format!(r#""tools":[{{"name":"t","x":{ODD}}}]"#);
+    assert_has(&run(sluicegate(&["list"]).args(server)).1, &[&definition]);
+    let (code, printed) =
+        run(sluicegate(&["call", "t", &format!("b={ODD}"), "a=1e2"]).args(server));
+    assert_eq!(code, 0, "{printed}");
+    assert!(printed.starts_with(&format!("{{{definition},")), "{printed}");
+    assert_has(&printed, &[&format!(r#""arguments":{{"b":{ODD},"a":1e2}}"#)]);
+}

@@ -15,6 +15,7 @@ use sluicegate_egress::{self as egress, AddressClass, Url};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 /// How long a person has to sign in.
 const SIGN_IN_TIMEOUT: Duration = Duration::from_mins(5);
@@ -41,8 +42,8 @@ pub(crate) struct Authenticator {
     entry: Entry,
     /// `None` until the store has been read. It is locked while a token is renewed.
     cached: Mutex<Option<Option<Arc<Record>>>>,
-    /// Calls that are refused together share one sign-in.
-    recovering: Mutex<()>,
+    /// Calls that are refused together share one sign-in, and its failure.
+    recovering: Mutex<Option<(Instant, Error)>>,
 }
 
 impl Authenticator {
@@ -101,7 +102,11 @@ impl Authenticator {
         if attempts.count > MAX_ATTEMPTS || !(lacks_scope || refusal.status() == Some(401)) {
             return Err(refusal);
         }
-        let _turn = self.recovering.lock().await;
+        let refused_at = Instant::now();
+        let mut last_failure = self.recovering.lock().await;
+        if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > refused_at) {
+            return Err(failure.clone());
+        }
         let record = self.load().await?;
         // Another call, or another process, may have obtained a token meanwhile.
         let header = record.as_ref().map(Record::header).transpose()?;
@@ -131,7 +136,8 @@ impl Authenticator {
             return Err(refusal);
         }
         attempts.has_signed_in = true;
-        self.sign_in(discovered, &challenge, self.load().await?.as_ref()).await
+        let outcome = self.sign_in(discovered, &challenge, self.load().await?.as_ref()).await;
+        outcome.inspect_err(|failure| *last_failure = Some((Instant::now(), failure.clone())))
     }
 
     /// Signs in anew, whatever is stored. `refusal` is the server's answer to having no token.

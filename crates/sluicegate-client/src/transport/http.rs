@@ -132,7 +132,12 @@ impl Http {
         let response = match &self.route {
             Route::Guarded(client) => {
                 let request = client.request(method, url.clone()).headers(headers).body(body);
-                Response::Guarded(request.stream(idle).send().await?)
+                let response = request.stream(idle).send().await?;
+                // The request was taken up, and the status is that of another page.
+                if response.saw_other() {
+                    return Err(Error::closed("the server redirected a request to a page"));
+                }
+                Response::Guarded(response)
             }
             Route::Function(function) => {
                 let mut request = http::Request::new(Full::new(body));

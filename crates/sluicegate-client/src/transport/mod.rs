@@ -15,10 +15,10 @@ pub(crate) use sse::FOREIGN_ENDPOINT;
 
 use crate::auth::Authenticator;
 use crate::connection::Connection;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::request::Request;
-use ::http::HeaderValue;
+use ::http::{HeaderMap, HeaderValue};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use pipe::Pipe;
 use sluicegate_wire::{Envelope, Revision};
@@ -50,9 +50,7 @@ impl Target {
                 let opened = tokio::time::timeout(options.timeout, open())
                     .await
                     .unwrap_or_else(|late| Err(late.into()));
-                let (reader, writer) = opened.map_err(|error| {
-                    Error::new(ErrorKind::Connect, error.to_string()).with_source(error)
-                })?;
+                let (reader, writer) = opened.map_err(Error::not_served)?;
                 Ok(pipe::open(reader, writer, None, options, stop))
             }
             Self::Http(http) => Ok(Connection::new(
@@ -90,19 +88,21 @@ impl Transport {
         let (connection, headers) = (connection.clone(), request.headers.clone());
         let sent = stream::once(async move {
             match &connection.transport {
-                Self::Sse(sse) => sse.post(message, headers, credential).await,
-                other => other.send(message).await,
+                Self::Sse(sse) => sse.post(message, &headers, credential).await,
+                other => other.send(message, &headers).await,
             }
         });
         Ok(Some(sent.filter_map(|sent| std::future::ready(sent.err().map(Err))).boxed()))
     }
 
-    /// Sends a message that gets no answer.
-    pub(crate) async fn send(&self, message: Vec<u8>) -> Result {
+    /// Sends a message that gets no answer, with the headers of the call that it is about.
+    pub(crate) async fn send(&self, message: Vec<u8>, headers: &HeaderMap) -> Result {
         match self {
             Self::Pipe(pipe) => pipe.send(message).await,
-            Self::Streamable(session) => session.post(message, self.credential().await?).await,
-            Self::Sse(sse) => sse.post(message, Default::default(), self.credential().await?).await,
+            Self::Streamable(session) => {
+                session.post(message, headers, self.credential().await?).await
+            }
+            Self::Sse(sse) => sse.post(message, headers, self.credential().await?).await,
         }
     }
 

@@ -11,6 +11,7 @@ use sluicegate_wire::framing::{Framer, Framing};
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -127,6 +128,7 @@ async fn read(mut reader: impl AsyncRead + Unpin, connection: &Arc<Connection>) 
             }
         }
     }
+    connection.is_output_ended.store(true, Relaxed);
     match &connection.transport {
         Transport::Pipe(Pipe { child: Some(child), .. }) => child.exit_error().await,
         _ => Error::closed("the server closed its stdout"),

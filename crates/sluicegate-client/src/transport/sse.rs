@@ -25,10 +25,10 @@ impl Sse {
     pub(super) async fn post(
         &self,
         message: Vec<u8>,
-        own: HeaderMap,
+        own: &HeaderMap,
         credential: Option<HeaderValue>,
     ) -> Result {
-        let headers = self.http.headers(&Method::POST, &own, credential);
+        let headers = self.http.headers(&Method::POST, own, credential);
         let mut accepted =
             self.http.send(Method::POST, &self.endpoint, headers, message.into(), IDLE).await?;
         // Reading the body to its end lets the connection be used again.

@@ -85,8 +85,13 @@ impl Session {
         Ok(stream::unfold(reader, async |mut reader| Some((reader.next().await, reader))).boxed())
     }
 
-    pub(super) async fn post(&self, message: Vec<u8>, credential: Option<HeaderValue>) -> Result {
-        let headers = self.headers(&Method::POST, &HeaderMap::new(), credential);
+    pub(super) async fn post(
+        &self,
+        message: Vec<u8>,
+        own: &HeaderMap,
+        credential: Option<HeaderValue>,
+    ) -> Result {
+        let headers = self.headers(&Method::POST, own, credential);
         self.http.send(Method::POST, &self.http.url, headers, message.into(), IDLE).await.map(drop)
     }
 

@@ -187,3 +187,48 @@ proptest! {
         prop_assert_eq!(RawJson::from(object).to_string(), expected);
     }
 }
+
+#[tokio::test]
+async fn a_calls_headers_go_with_its_answers_and_its_cancellation() {
+    use futures_util::{StreamExt, stream};
+    let seen = Log::new();
+    let log = seen.clone();
+    let (builder, _) = scripted(move |request| {
+        log.push(format!(
+            "{} {}",
+            request.method(),
+            request.header("x-caller").unwrap_or("nobody")
+        ));
+        let question =
+            format!("data: {}\n\n", json!({ "jsonrpc": "2.0", "id": 1, "method": "roots/list" }));
+        match request.method() {
+            "tools/call" => {
+                event_stream(stream::iter([question.into_bytes()]).chain(stream::pending()))
+            }
+            "POST" => respond(202, ""),
+            _ => request.answer_as_older(),
+        }
+    });
+    let client = builder.connect().await.unwrap();
+    tokio::select! {
+        outcome = client.call("t", json!({})).header("x-caller", "ann") => panic!("it ended: {outcome:?}"),
+        () = eventually(|| seen.count("POST ann") == 1) => {}
+    }
+    eventually(|| seen.count("notifications/cancelled ann") == 1).await;
+}
+
+#[tokio::test]
+async fn only_the_results_own_type_counts_however_it_is_written() {
+    let (client, mut server) = Pipes::connect(MODERN, |builder| builder).await;
+    let serve = async {
+        for result in [
+            r#"{"x":{"resultType":"complete"},"resultType" : "input_required","requestState":"a"}"#,
+            r#"{"resultType":"complete","x":{"resultType":"task"}}"#,
+        ] {
+            let id = server.receive().await["id"].take();
+            server.send(format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)).await;
+        }
+    };
+    let (outcome, ()) = tokio::join!(client.call("t", json!({})).raw(), serve);
+    assert_has(outcome.unwrap(), "task");
+}

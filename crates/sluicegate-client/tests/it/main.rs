@@ -11,3 +11,4 @@ mod protocol;
 mod sign_in;
 mod streams;
 mod support;
+mod upstream;

@@ -319,3 +319,23 @@ async fn a_file_that_is_not_ours_is_neither_quoted_nor_overwritten() {
     assert!(!error.to_string().contains("secret"));
     assert_eq!(std::fs::read_to_string(&file).unwrap(), contents);
 }
+
+#[tokio::test]
+async fn a_person_who_refuses_is_asked_once_for_all_the_calls_that_waited() {
+    let (issuer, visits) = (Issuer::start().await, Log::new());
+    let log = visits.clone();
+    let oauth = OAuth::redirect("https://app.test/callback", move |url| {
+        let is_first = log.all().is_empty();
+        log.push(());
+        async move {
+            sleep(Duration::from_millis(if is_first { 0 } else { 1_000 })).await;
+            if is_first { Ok(callback(&url)) } else { Err(io::Error::other("not now")) }
+        }
+    });
+    let client = issuer.client(oauth).connect().await.unwrap();
+    let calls = (0..5).map(|_| client.call("write", json!({})).into_future());
+    for outcome in futures_util::future::join_all(calls).await {
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::SignIn);
+    }
+    assert_eq!(visits.all().len(), 2);
+}

@@ -10,6 +10,8 @@ mod credentials;
 #[cfg(feature = "oauth")]
 mod exchange;
 mod extractor;
+#[cfg(feature = "client")]
+mod mcp;
 mod origin;
 mod path;
 mod registry;
@@ -21,6 +23,8 @@ pub use credential::{Credential, Place};
 #[cfg(feature = "oauth")]
 pub use exchange::Grant;
 pub use extractor::Upstream;
+#[cfg(feature = "client")]
+pub use mcp::{McpCall, McpUpstream};
 pub use origin::Origin;
 pub use path::{EncodedSlashes, IntoPath, Segment, Subpath, encode};
 pub(crate) use registry::UpstreamSettings;

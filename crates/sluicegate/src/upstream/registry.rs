@@ -26,6 +26,9 @@ pub(crate) struct Upstreams {
 pub(super) struct OriginClient {
     pub(super) origin: Origin,
     pub(super) client: Client,
+    /// What the origin last said of itself as an MCP server, which saves later calls a handshake.
+    #[cfg(feature = "client")]
+    pub(super) mcp_server: parking_lot::Mutex<Option<sluicegate_client::ServerInfo>>,
 }
 
 impl UpstreamSettings {
@@ -44,7 +47,15 @@ impl UpstreamSettings {
                 None => self.egress.clone().allow_origin(origin.base.as_str()),
             };
             let client = settings.build().map_err(|error| in_origin(error.into()))?;
-            clients.push((tag, Arc::new(OriginClient { origin, client })));
+            clients.push((
+                tag,
+                Arc::new(OriginClient {
+                    origin,
+                    client,
+                    #[cfg(feature = "client")]
+                    mcp_server: None.into(),
+                }),
+            ));
         }
         shared.insert(Upstreams { egress: self.egress.build()?, clients });
         Ok(())
@@ -60,7 +71,7 @@ impl Upstreams {
     #[cfg(feature = "clap")]
     pub(crate) async fn probe(&self) -> Vec<(&str, Result<String>)> {
         let probes = self.clients.iter().map(async |(_, it)| {
-            let OriginClient { origin, client } = &**it;
+            let OriginClient { origin, client, .. } = &**it;
             if origin.tenant_domain.is_some() {
                 return (
                     &*origin.name,

@@ -106,7 +106,7 @@ fn when_to_retry(reply: &Reply) -> Option<String> {
     (seconds < 31 * 86_400).then(|| format!("Try again in {} seconds.", seconds.max(1)))
 }
 
-fn quoted(body: String) -> String {
+pub(super) fn quoted(body: String) -> String {
     match body.trim() {
         "" => String::new(),
         body => {
