@@ -89,6 +89,11 @@ impl Tree {
     /// The load builds the servers that the words need.
     fn bench(&self, words: &str) -> Result {
         let build = "cargo build --release --target-dir target --package sluicegate-bench";
+        if words == "client" {
+            let program = "target/release/sluicegate-bench";
+            self.run(&self.root, &format!("{build}-client --package sluicegate-bench-server"))?;
+            return self.run(&self.root, &format!("{program}-client {program}-server"));
+        }
         self.run(&self.root, build)?;
         let load = format!("prlimit --nofile=20000 target/release/sluicegate-bench {words}");
         self.run(&self.root, &load)

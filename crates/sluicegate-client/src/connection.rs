@@ -146,7 +146,11 @@ impl Connection {
     /// Takes one frame from a channel that all requests share.
     pub(crate) fn receive(self: &Arc<Self>, frame: &Bytes) {
         match Envelope::read_all(frame) {
-            Ok(messages) => messages.into_iter().for_each(|message| self.dispatch(message)),
+            Ok(messages) => {
+                for message in messages {
+                    self.dispatch(message);
+                }
+            }
             Err(error) => {
                 // A broken response must not leave its call waiting, but a log line has ids too.
                 let why = RpcError::invalid_request(format!("The response is not valid: {error}"));

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fmt;
+
+const KEPT_SCRATCH_BYTES: usize = 1 << 20;
 
 /// One valid JSON value, as it was written: with its key order, its digits and its escapes.
 ///
@@ -79,11 +82,16 @@ impl RawJson {
 
 impl From<&Value> for RawJson {
     fn from(value: &Value) -> Self {
-        let mut out = Vec::with_capacity(128);
+        // Escaping long text reserves six times its length, which is slow to allocate each time.
+        thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+        let mut out = SCRATCH.take();
+        out.clear();
         json::write_value(&mut out, value);
-        // Escaping long text reserves six times its length.
-        out.shrink_to_fit();
-        Self(out.into())
+        let json = Bytes::copy_from_slice(&out);
+        if out.capacity() <= KEPT_SCRATCH_BYTES {
+            SCRATCH.set(out);
+        }
+        Self(json)
     }
 }
 

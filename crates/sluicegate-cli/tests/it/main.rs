@@ -7,6 +7,7 @@ mod client;
 mod doctor;
 mod documents;
 mod fetching;
+mod guard;
 mod pdf;
 mod support;
 mod telemetry;

@@ -1,17 +1,25 @@
 //! The guard on outbound requests. Addresses beyond loopback meet only pure functions and the recorder.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
-use crate::support::*;
 use http::Method;
 use proptest::prelude::*;
-use sluicegate::egress::{self, AddressClass, Url};
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+use sluicegate_egress::{self as egress, AddressClass, Client as Egress, Url};
 use sluicegate_test::wiremock::ResponseTemplate;
-use sluicegate_test::{Recorder, Tripwire};
+use sluicegate_test::{MockUpstream, Recorder, Tripwire, Wait};
 use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
 
 fn class(address: &str) -> AddressClass {
     AddressClass::of(address.parse().unwrap())
@@ -63,7 +71,7 @@ fn classifies_the_special_ranges() {
 }
 
 proptest! {
-    #![proptest_config(seeded(4_000))]
+    #![proptest_config(ProptestConfig { cases: 4_000, rng_seed: RngSeed::Fixed(8017), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn no_spelling_or_wrapping_makes_an_address_public(first in prop_oneof![Just(10u8), Just(127), Just(169), Just(172), Just(192), any::<u8>()], rest: [u8; 3]) {
@@ -96,36 +104,6 @@ fn an_allowed_range_is_narrow_and_never_opens_metadata() {
     assert!(judge(&narrow, "198.18.0.7").is_none() && judge(&narrow, "10.0.0.1").is_some());
     let wide = narrow.allow_range("0.0.0.0/0").allow_origin("https://site.test");
     assert!(judge(&wide, "169.254.169.254").is_some());
-}
-
-#[tokio::test]
-async fn extract_refuses_private_urls_without_dialling() {
-    let client = Client::spawn(fixture(&["offline-docs"]))
-        .framing(Framing::ContentLength)
-        .connect()
-        .await
-        .unwrap();
-    let cases = [
-        ("https://127.0.0.1/a.pdf", "loopback"),
-        ("https://0.0.0.0/a.pdf", "wildcard"),
-        ("https://169.254.169.254/latest", "metadata"),
-        ("https://10.0.0.1/a.pdf", "private"),
-        ("https://172.16.0.1/a.pdf", "private"),
-        ("https://192.168.0.1/a.pdf", "private"),
-        ("https://[::1]/a.pdf", "loopback"),
-        ("http://public.test/a.pdf", "https"),
-        ("https://intranet.test/a.pdf", "intranet.test"),
-        ("https://user:word@public.test/a.pdf", "password"),
-    ];
-    for (url, cause) in cases {
-        let error = client.call("extract", json!({ "path": url })).await.unwrap_err();
-        assert_eq!(error.data_code(), Some("SSRF_BLOCKED"), "{url}: {error}");
-        assert_has(error.message(), cause);
-        assert!(!error.message().contains("10.0.0.7"));
-    }
-    assert_eq!(client.expect_text("attempts", json!({})).await, "[]");
-    client.expect_error("extract", json!({ "path": "https://public.test/a.pdf" })).await;
-    assert_eq!(client.expect_text("attempts", json!({})).await, "[93.184.215.14:443]");
 }
 
 #[tokio::test]
@@ -337,4 +315,28 @@ async fn a_silent_http2_connection_is_given_up() {
     tokio::time::sleep(Duration::from_secs(21)).await;
     tokio::time::resume();
     assert!(sending.await.unwrap());
+}
+
+#[tokio::test]
+async fn a_stream_outlives_the_deadline_and_the_cap_until_it_falls_silent() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let settings =
+        Egress::builder().allow_origin(&url).timeout(Duration::from_millis(1)).max_bytes(1);
+    let request = settings.build().unwrap().get(&url).stream(Duration::from_mins(1));
+    let serve = async {
+        let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+        head(&mut socket).await;
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        socket
+            .write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nab\r\n")
+            .await
+            .unwrap();
+        socket
+    };
+    let (response, _open) = tokio::join!(request.send(), serve);
+    let mut response = response.unwrap();
+    assert_eq!(response.chunk().await.unwrap().unwrap(), "ab");
+    tokio::time::pause();
+    assert!(matches!(response.chunk().await, Err(egress::Error::Idle(_))));
 }
