@@ -184,13 +184,12 @@ async fn an_integer_that_javascript_would_round_is_a_warning_with_its_place() {
 }
 
 #[tokio::test]
-async fn only_an_id_of_64_bits_makes_an_output_schema_suspect() {
+async fn only_an_integer_id_with_no_maximum_makes_an_output_schema_suspect() {
     #[derive(serde::Serialize, schemars::JsonSchema, Default)]
     struct Row {
         id: u64,
         parent_ids: Vec<i64>,
         owner_id: Option<i64>,
-        shard_id: u32,
         text_id: String,
         bytes: u64,
     }
