@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pypdfium2  # type: ignore[import-not-found]
 from docs_client import docs, extract, resolved
-from lxml import html  # type: ignore[import-not-found]
+from lxml import html  # type: ignore[import-untyped]
 from measure import print_table
 
 NUMBER = re.compile(r"\d+(?:[.,]\d+)*")

@@ -1,14 +1,13 @@
 //! Runs a page's operators, as far as they decide which glyph goes where.
 
+use super::content::{Category, Resources, page_content, reports_loss};
 use super::fonts::{Font, Fonts};
 use super::glyphs::{Drawing, Frame, Glyph};
 use super::shapes::Shapes;
 use super::{inline_images, limits};
-use pdfrum::{
-    Affine, Array, DiagKind, Diagnostics, Dict, Document, Name, Object, Page, Point, Rect,
-    Severity, Stream,
-};
+use pdfrum::{Affine, Diagnostics, Dict, Document, Name, Page, Point, Rect, Stream};
 use pdfrum_page::{MarkProperties, OcContext, Op, TextItem, UsageType};
+use pdfrum_parser::Document as File;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -33,69 +32,12 @@ pub(super) fn draw_page(
     Some(interpreter.finish())
 }
 
-/// A page's streams, decoded and joined. pdfrum's own function does not report a missing one.
-pub(super) fn page_content(page: &Dict, file: &File, problems: &mut Diagnostics) -> Vec<u8> {
-    let key = Name::from("Contents");
-    let streams = page.array(&key, file).unwrap_or_else(|| Array::of(page.raw(&key).cloned()));
-    let mut content = Vec::new();
-    for index in 0..streams.len() {
-        let Some(stream) = streams.stream_at(index, file) else {
-            if streams.reference_at(index).is_some() {
-                problems.record(Severity::Suspicious, DiagKind::UndecodableStream, None);
-            }
-            continue;
-        };
-        let decoded = pdfrum_parser::decoded_stream(&stream, file, &limits(), problems);
-        if content.is_empty() {
-            content = decoded;
-        } else {
-            content.push(b' ');
-            content.extend(decoded);
-        }
-    }
-    content
-}
-
 /// Draws a form XObject by itself, such as the appearance of an annotation.
 pub(super) fn draw_form(document: &Document, form: &Stream, fonts: &mut Fonts) -> Drawing {
     let everywhere = Rect::new(f64::MIN, f64::MIN, f64::MAX, f64::MAX);
     let mut interpreter = Interpreter::new(document.parser(), fonts, everywhere);
     interpreter.form(form, &Resources::new(&Dict::new(), None, document.parser()));
     interpreter.finish()
-}
-
-type File = pdfrum_parser::Document;
-
-/// The named objects of a page or a form, which falls back on those of what drew it.
-struct Resources<'a> {
-    categories: [Dict; 4],
-    outer: Option<&'a Resources<'a>>,
-}
-
-#[derive(Clone, Copy)]
-enum Category {
-    Font,
-    XObject,
-    Properties,
-    ExtGState,
-}
-
-impl<'a> Resources<'a> {
-    fn new(dict: &Dict, outer: Option<&'a Self>, file: &File) -> Self {
-        let names = ["Font", "XObject", "Properties", "ExtGState"];
-        Self {
-            categories: names.map(|name| dict.dict(&name.into(), file).unwrap_or_default()),
-            outer,
-        }
-    }
-
-    fn get(&self, category: Category, name: &Name) -> Option<&Object> {
-        self.categories[category as usize].raw(name).or_else(|| self.outer?.get(category, name))
-    }
-
-    fn dict(&self, category: Category, name: &Name, file: &File) -> Option<Dict> {
-        self.get(category, name)?.resolve(file).ok()?.as_dict().cloned()
-    }
 }
 
 /// The part of the graphics state that `q` saves and that text depends on.
@@ -430,20 +372,4 @@ impl<'a> Interpreter<'a> {
         self.marks.truncate(marks);
         self.state = state;
     }
-}
-
-/// Whether pdfrum skipped any content.
-pub(super) fn reports_loss(problems: &Diagnostics) -> bool {
-    use DiagKind::*;
-    problems.entries().iter().any(|problem| {
-        matches!(
-            problem.what,
-            UndecodableStream
-                | FormRecursionRefused
-                | InlineImageAbandoned
-                | InlineImageUnsupported
-                | ImageDecodeFailed
-                | TimeLimitReached
-        )
-    })
 }

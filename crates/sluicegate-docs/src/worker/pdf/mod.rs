@@ -5,6 +5,7 @@
 
 mod annotations;
 mod cells;
+mod content;
 mod fonts;
 mod glyphs;
 mod inline_images;

@@ -1,7 +1,7 @@
 //! Draws a page as a PNG image.
 
+use super::content::{page_content, reports_loss};
 use super::inline_images;
-use super::interpreter::{page_content, reports_loss};
 use crate::protocol::Rendering;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use pdfrum::{
