@@ -53,8 +53,7 @@ async fn large_arguments_wait_for_room_or_get_503_and_a_light_caller_is_served()
             nap(&light, 20_000).await
         });
     let count = |status| heavy_statuses.iter().filter(|got| **got == status).count();
-    assert!(count(200) > 0 && count(200) <= 28, "{heavy_statuses:?}");
-    assert_eq!((count(200) + count(503), light_status), (40, 200));
+    assert_eq!((count(200), count(503), light_status), (23, 17, 200));
     assert_eq!(nap(&heavy, MIB).await, 200);
 }
 

@@ -20,27 +20,22 @@ async fn past_the_calls_in_flight_the_answer_is_503_at_once_and_accepted_calls_s
     assert_eq!(nap(100).await.0, 200);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_caller_has_a_rate_of_their_own() {
     let server =
         endpoint(plain().authenticate(Trusting).limits(|limits| limits.calls_per_minute = 5));
     let echo = async |token: &str| {
         bearing(&server, token).post(call(1, "echo", json!({ "text": "" }))).await.unwrap()
     };
-    let mut served = 0;
-    // A minute may end on the way, which allows five more.
-    let refused = loop {
-        let reply = echo(&format!("ann.token{served}")).await;
-        if reply.status != 200 {
-            break reply;
-        }
-        served += 1;
-        assert!(served <= 10);
-    };
-    assert!(served >= 5);
+    for number in 0..5 {
+        assert_eq!(echo(&format!("ann.token{number}")).await.status, 200);
+    }
+    let refused = echo("ann.renewed").await;
     assert_eq!(refused.status, 429);
-    assert!((1..=60).contains(&refused.header("retry-after").unwrap().parse().unwrap()));
     assert_eq!(echo("bob").await.status, 200);
+    let wait = refused.header("retry-after").unwrap().parse().unwrap();
+    tokio::time::sleep(Duration::from_secs(wait)).await;
+    assert_eq!(echo("ann").await.status, 200);
 }
 
 #[tokio::test]
@@ -95,6 +90,43 @@ async fn ready_fails_at_shutdown_while_health_stays() {
     assert_eq!((probe("/ready").await, probe("/health").await), (503, 200));
 }
 
+#[tokio::test(start_paused = true)]
+async fn ready_fails_while_no_call_could_be_served() {
+    let server = endpoint(plain().limits(|limits| limits.calls = 1));
+    let probe = async || server.clone().path("/ready").get().await.unwrap().status;
+    let mut nap = server.post(call(1, "nap", json!({ "ms": 9_000 }))).await.unwrap();
+    assert_eq!(probe().await, 503);
+    nap.response().await.unwrap();
+    assert_eq!(probe().await, 200);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn few_descriptors_a_hang_up_and_an_unread_stderr_stop_nothing() {
+    use rustix::process::{Pid, Signal, kill_process};
+    use tokio::io::{AsyncBufReadExt, BufReader};
+    let mut shell = tokio::process::Command::new("sh");
+    shell.args(["-c", r#"ulimit -Sn 64; exec "$0" http"#]).arg(fixture(&[]).get_program());
+    let mut server = shell.stderr(std::process::Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut stderr = BufReader::new(server.stderr.take().unwrap()).lines();
+    let greeting = stderr.next_line().await.unwrap().unwrap();
+    let endpoint = Endpoint::new(greeting.rsplit(' ').next().unwrap()).unwrap();
+    let id = Pid::from_raw(server.id().unwrap() as i32).unwrap();
+
+    let mut idlers = Vec::new();
+    for _ in 0..100 {
+        idlers.push(TcpStream::connect(endpoint.url().authority()).await.unwrap());
+    }
+    assert_eq!(post(&endpoint, request(1, "ping", json!({}))).await.0, 200);
+    kill_process(id, Signal::HUP).unwrap();
+    for _ in 0..100 {
+        assert_has(text_of(&post(&endpoint, call(1, "complain", json!({}))).await.1), "its log");
+    }
+    kill_process(id, Signal::TERM).unwrap();
+    let exit = tokio::time::timeout(Duration::from_mins(1), server.wait()).await;
+    assert!(exit.unwrap().unwrap().success());
+}
+
 #[tokio::test]
 async fn an_http2_client_that_grants_no_window_loses_its_connection() {
     use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -111,13 +143,12 @@ async fn an_http2_client_that_grants_no_window_loses_its_connection() {
     assert!(tokio::time::timeout(Duration::from_secs(60), body).await.unwrap().is_err());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn callers_with_no_credential_share_a_rate_that_was_lowered() {
     let server = endpoint(plain().limits(|limits| limits.calls_per_minute = 2));
     let echo = async |server| post(server, call(1, "echo", json!({ "text": "" }))).await.0;
-    // A minute may end on the way, which allows two more.
     let statuses = futures_util::future::join_all([&server; 5].map(echo)).await;
-    assert_eq!((&statuses[..2], statuses.contains(&429)), (&[200, 200][..], true));
+    assert_eq!(statuses, [200, 200, 429, 429, 429]);
     assert_eq!(echo(&bearing(&server, "made-up")).await, 429);
 }
 
@@ -142,14 +173,13 @@ fn a_limit_that_cannot_work_stops_the_start() {
     assert_has(&start_up_error(endless), "session_idle may be");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_header_that_is_only_passed_on_does_not_make_a_new_caller() {
     let origin = Origin::new("api", "https://api.invalid").unwrap().pass("x-request-id");
-    let server = endpoint(plain().upstream(origin).limits(|limits| limits.calls_per_minute = 1));
+    let server = endpoint(plain().behind_gateway().upstream(origin).limits(|limits| limits.calls_per_minute = 1));
     let echo = async |id| {
         let sender = bearing(&server, "ann").header("x-request-id", id);
         post(&sender, call(1, "echo", json!({ "text": "" }))).await.0
     };
-    // A minute may end on the way, which allows one more.
-    assert!([echo("1").await, echo("2").await, echo("3").await].contains(&429));
+    assert_eq!([echo("1").await, echo("2").await], [200, 429]);
 }
