@@ -65,6 +65,7 @@ def long_pdf(pages: int) -> bytes:
 def run_mock(listener: socket.socket) -> None:
     """Plays the upstream, and an issuer at which each token is its user's name."""
     url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
     metadata = {"issuer": url, "introspection_endpoint": f"{url}/introspect"}
     rows = b",".join([b'{"id":1,"title":"a thing of some length"}'] * 190_000)
     bomb = gzip.compress(b"some words on a line\n" * 5_700_000)
@@ -95,6 +96,8 @@ def run_mock(listener: socket.socket) -> None:
                         body[start_at : min(start_at + (1 << 16), len(body) - 1)]
                     )
                     await writer.drain()
+                    # The light caller's requests come through this process too.
+                    await asyncio.sleep(0)
                 await asyncio.sleep(6 if name == "slow" else 0)
                 writer.write(body[-1:])
         writer.close()

@@ -164,6 +164,8 @@ impl ClientBuilder {
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(Duration::from_secs(60))
             .pool_max_idle_per_host(256)
+            // An idle connection keeps its buffer.
+            .http1_max_buf_size(128 << 10)
             .build(Connector(dialler.clone()));
         let shared = Shared { pool, dialler, timeout: self.timeout, max_bytes: self.max_bytes };
         Ok(Client { shared: Arc::new(shared), hooks: None })

@@ -113,6 +113,10 @@ impl Replies {
         match self {
             Self::One(reply) => reply.write(out, server),
             Self::Batch(replies) => {
+                // A buffer that grew as it went would hold up to three times the batch.
+                let payloads = replies.iter().filter_map(|reply| reply.outcome.as_ref().ok());
+                let size: usize = payloads.map(Payload::size).sum();
+                out.reserve(size + size / 8);
                 json::write_array(out, replies, |out, reply| reply.write(out, server))
             }
         }

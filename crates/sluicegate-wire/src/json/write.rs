@@ -120,7 +120,29 @@ pub fn write_array<T>(
 /// Writes a string that may be long.
 pub fn write_text(out: &mut Vec<u8>, text: &str) {
     // The SIMD routine wants room for six times its input, which only long text repays.
-    if text.len() < 128 { write(out, &text) } else { escape_simd::json::escape_into(text, out) }
+    match text.len() {
+        ..128 => write(out, &text),
+        128..LONG_TEXT_BYTES => escape_simd::json::escape_into(text, out),
+        _ => write_long_text(out, text),
+    }
+}
+
+const LONG_TEXT_BYTES: usize = 1 << 20;
+
+/// The escaper reserves six times what it is given, so a long text goes to it in pieces.
+fn write_long_text(out: &mut Vec<u8>, mut text: &str) {
+    const PIECE_BYTES: usize = 64 << 10;
+    let mut escaped = Vec::new();
+    out.reserve(text.len() + text.len() / 8);
+    out.push(b'"');
+    while !text.is_empty() {
+        let piece;
+        (piece, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
+        escaped.clear();
+        escape_simd::json::escape_into(piece, &mut escaped);
+        out.extend_from_slice(&escaped[1..escaped.len() - 1]);
+    }
+    out.push(b'"');
 }
 
 /// Writes a value, with any long text on the faster path.

@@ -126,6 +126,13 @@ async fn a_misspelt_argument_is_refused_and_a_clients_own_is_ignored() {
     assert_eq!(client.expect_text("page", extras).await, "Some(1) None");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_text_of_megabytes_comes_back_whole() {
+    let text = "é\"\n\u{1}€a".repeat(300_000);
+    let response = post(&endpoint(plain()), call(1, "echo", json!({ "text": text }))).await.1;
+    assert!(text_of(&response) == text);
+}
+
 #[tokio::test]
 async fn a_plain_call_allocates_no_more_than_it_must() {
     let service = plain().into_service().unwrap();

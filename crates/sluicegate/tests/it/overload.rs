@@ -176,7 +176,9 @@ fn a_limit_that_cannot_work_stops_the_start() {
 #[tokio::test(start_paused = true)]
 async fn a_header_that_is_only_passed_on_does_not_make_a_new_caller() {
     let origin = Origin::new("api", "https://api.invalid").unwrap().pass("x-request-id");
-    let server = endpoint(plain().behind_gateway().upstream(origin).limits(|limits| limits.calls_per_minute = 1));
+    let server = endpoint(
+        plain().behind_gateway().upstream(origin).limits(|limits| limits.calls_per_minute = 1),
+    );
     let echo = async |id| {
         let sender = bearing(&server, "ann").header("x-request-id", id);
         post(&sender, call(1, "echo", json!({ "text": "" }))).await.0

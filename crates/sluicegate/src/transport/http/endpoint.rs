@@ -2,6 +2,7 @@
 
 use super::authenticate::Authentication;
 use super::guard::{Guard, origin_of};
+use super::large::LargeMessages;
 use super::settings::{HttpSettings, Route};
 use crate::auth::{StaticToken, is_scope};
 use crate::caller::{Caller, CallerKey};
@@ -19,6 +20,7 @@ pub(super) struct HttpEndpoint {
     pub(super) is_behind_gateway: bool,
     pub(super) metrics_token: Option<StaticToken>,
     pub(super) routes: Vec<Route>,
+    pub(super) large_messages: LargeMessages,
 }
 
 impl HttpEndpoint {
@@ -50,6 +52,7 @@ impl HttpEndpoint {
             is_behind_gateway: settings.is_behind_gateway,
             metrics_token: settings.metrics_token.map(StaticToken::new).transpose()?,
             routes: settings.routes,
+            large_messages: LargeMessages::new(),
             server,
             path,
         })

@@ -9,6 +9,7 @@ mod body;
 mod endpoint;
 mod guard;
 mod headers;
+mod large;
 mod post;
 mod read;
 mod respond;

@@ -85,8 +85,11 @@ async fn accept(
     let refuse = |invalid: InvalidMessage| {
         respond::error(endpoint, invalid.id, Revision::UNSTATED, invalid.error)
     };
+    let turn = endpoint.large_messages.turn(bytes.len()).await;
     let mut tape = Tape::new();
-    let incoming = dispatch::parse(&mut tape, bytes, &server.limits).map_err(refuse)?;
+    let tape = &mut tape;
+    let incoming =
+        turn.run(move || dispatch::parse(tape, bytes, &server.limits)).map_err(refuse)?;
     let stated = check_headers(caller.headers(), &incoming)
         .map_err(|error| refuse(InvalidMessage { id: incoming.id(), error }))?;
     let mut session = None;
@@ -97,11 +100,8 @@ async fn accept(
         session = Box::pin(sessions::join(endpoint, caller, &incoming)).await?;
     }
     let revision = session.as_ref().map(Session::revision).or(stated).unwrap_or(Revision::UNSTATED);
-    let received = dispatch::receive(
-        server,
-        incoming,
-        &Sender { caller, session: session.as_ref(), revision },
-    );
+    let sender = Sender { caller, session: session.as_ref(), revision };
+    let received = turn.run(|| dispatch::receive(server, incoming, &sender));
     Ok(Accepted { received, session, revision })
 }
 
