@@ -3,6 +3,7 @@
 use crate::id::Id;
 use crate::json::ObjectWriter;
 use crate::level::Level;
+use crate::raw::RawJson;
 use crate::revision::Revision;
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -74,12 +75,13 @@ pub fn subscription_meta(subscription: &Id) -> Value {
 }
 
 /// A question for a client in a session.
-pub fn question(id: &str, method: &str, members: &Value, revision: Revision) -> Vec<u8> {
-    let needs_elicitation_id = members["mode"] == "url"
+pub fn question(id: &str, method: &str, params: &RawJson, revision: Revision) -> Vec<u8> {
+    let members = params.object().unwrap_or_default();
+    let needs_elicitation_id = members.parse::<String>("mode").as_deref() == Some("url")
         && !revision.is_stateless()
         && members.get("elicitationId").is_none();
     message(Some(&Id::Text(id.into())), method, |params| {
-        params.extend(members.as_object().into_iter().flatten());
+        members.write(params);
         params.optional("elicitationId", needs_elicitation_id.then_some(id));
     })
 }

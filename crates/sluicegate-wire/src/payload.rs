@@ -3,9 +3,11 @@
 use crate::content::{Content, ResourceContents};
 use crate::json::ObjectWriter;
 use crate::listing::Cache;
+use crate::raw::RawJson;
 use crate::result::{Output, ResourceResult, ToolResult};
 use crate::revision::Revision;
 use serde_json::{Map, Value, json};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 const MAX_SUGGESTIONS: usize = 100;
@@ -25,7 +27,7 @@ pub enum Payload {
     /// Questions that the client must answer in another round.
     InputRequired {
         /// The questions, by key.
-        questions: Map<String, Value>,
+        questions: BTreeMap<String, RawJson>,
         /// What the client must send back with the answers.
         state: String,
     },
@@ -143,7 +145,7 @@ impl Payload {
             Self::Task(members) => result.splice(members),
             Self::Output(Output::Relayed(_)) => {}
             Self::InputRequired { questions, state } => {
-                ObjectWriter::write(result.key("inputRequests"), |all| all.extend(questions));
+                result.value("inputRequests", questions);
                 result.text("requestState", state);
             }
             Self::Resource(resource, cache) => write_resource(result, resource, *cache, revision),

@@ -163,11 +163,12 @@ impl RawObject {
         self.get(name)?.parse().ok()
     }
 
-    /// Sets a member, which then comes last.
+    /// Sets a member. A new one comes last.
     pub fn insert(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<RawJson>) {
         let name = name.into();
+        let place = self.0.iter().position(|(key, _)| *key == name).unwrap_or(self.0.len());
         self.0.retain(|(key, _)| *key != name);
-        self.0.push((name, value.into()));
+        self.0.insert(place, (name, value.into()));
     }
 
     /// Removes a member, and returns it unless it was null.

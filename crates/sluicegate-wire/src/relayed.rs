@@ -27,13 +27,7 @@ impl Relayed {
     pub fn new(result: Node<'_>, revision: Revision) -> Self {
         let is_error = result.get("isError").is_some_and(|flag| flag.json() == "true");
         let is_public = result.get("cacheScope").and_then(Node::as_str) == Some("public");
-        let json = result.json();
-        // A line break would end the message early, on stdio and in an event stream.
-        let json = match memchr::memchr2(b'\n', b'\r', json.as_bytes()) {
-            Some(_) => json.replace(['\n', '\r'], " ").into(),
-            None => json.into(),
-        };
-        Self { json, revision, is_error, is_wrapped: false, is_public }
+        Self { json: result.json().into(), revision, is_error, is_wrapped: false, is_public }
     }
 
     /// Like [`new`](Self::new), from text.

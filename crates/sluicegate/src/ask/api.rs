@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use sluicegate_wire::RpcError;
+use sluicegate_wire::{RawJson, RpcError};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -148,15 +148,22 @@ impl Ask {
         decode(key, &self.relay(key, method, params).await?)
     }
 
-    /// Like [`raw`](Self::raw), and returns the result's own bytes, to pass on to another server.
-    pub async fn relay(&self, key: &str, method: &str, params: Value) -> Result<Box<RawValue>> {
+    /// Like [`raw`](Self::raw), for another server's question: the params and the result keep their bytes.
+    pub async fn relay(
+        &self,
+        key: &str,
+        method: &str,
+        params: impl Into<RawJson>,
+    ) -> Result<Box<RawValue>> {
+        let params = params.into();
+        let members = params.object().unwrap_or_default();
         let (method, capability, feature) = match method {
-            "elicitation/create" if params["mode"] == "url" => {
+            "elicitation/create" if members.parse::<String>("mode").as_deref() == Some("url") => {
                 ("elicitation/create", "elicitation", Some("url"))
             }
             "elicitation/create" => ("elicitation/create", "elicitation", Some("form")),
             "sampling/createMessage" => {
-                ("sampling/createMessage", "sampling", params.get("tools").map(|_| "tools"))
+                ("sampling/createMessage", "sampling", members.get("tools").map(|_| "tools"))
             }
             "roots/list" => ("roots/list", "roots", None),
             _ => {

@@ -14,8 +14,10 @@ use crate::signals::{Address, Awaited, Signal, SignalRouter, Waiter};
 use crate::store::{LogKey, Replay, Storage};
 use crate::time::{unix_millis, unix_millis_after, within};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-use sluicegate_wire::{ErrorClass, Output, Payload, Relayed, Revision, RpcError, ServerInfo, json};
+use sluicegate_wire::{
+    ErrorClass, Output, Payload, RawJson, Relayed, Revision, RpcError, ServerInfo, json,
+};
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
@@ -84,7 +86,7 @@ impl RoundReader {
         .await
     }
 
-    pub(super) fn input_requests(&self) -> Map<String, Value> {
+    pub(super) fn input_requests(&self) -> BTreeMap<String, RawJson> {
         self.open
             .iter()
             .map(|question| (question.key.clone(), question.as_input_request()))

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
-use sluicegate_wire::json;
+use sluicegate_wire::{RawJson, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 use tokio::sync::oneshot;
@@ -123,13 +123,14 @@ impl Questions {
         context: &Context,
         key: &str,
         method: &'static str,
-        params: Value,
+        params: RawJson,
     ) -> Result<Box<RawValue>> {
         let (answer, answered) = oneshot::channel();
         let question =
             PendingQuestion { key: self.question_keys.lock().next(key), method, params, answer };
         if let Some(history) = &mut *self.history.lock()
-            && let Some(answer) = history.recall(&question.key, question.as_input_request())
+            && let Some(answer) =
+                history.recall(&question.key, question.as_input_request().parse()?)
         {
             return Ok(answer);
         }

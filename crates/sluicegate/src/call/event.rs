@@ -4,7 +4,7 @@ use crate::budget::Permit;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use sluicegate_wire::{Payload, RpcError};
+use sluicegate_wire::{Payload, RawJson, RawObject, RpcError};
 use tokio::sync::oneshot;
 
 /// The client's answer to a question, with its digits as sent, or its refusal.
@@ -38,15 +38,19 @@ pub(crate) struct PendingQuestion {
     /// Unique within the call.
     pub(crate) key: String,
     pub(crate) method: &'static str,
-    pub(crate) params: Value,
+    /// As they were written, since clients show a form's fields in that order.
+    pub(crate) params: RawJson,
     /// Is closed if the handler stops waiting.
     pub(crate) answer: oneshot::Sender<AnswerResult>,
 }
 
 impl PendingQuestion {
     /// The question as a member of `inputRequests`.
-    pub(crate) fn as_input_request(&self) -> Value {
-        Value::from_iter([("method", self.method.into()), ("params", self.params.clone())])
+    pub(crate) fn as_input_request(&self) -> RawJson {
+        let mut request = RawObject::default();
+        request.insert("method", Value::from(self.method));
+        request.insert("params", self.params.clone());
+        request.into()
     }
 }
 

@@ -119,6 +119,11 @@ impl Group {
         self
     }
 
+    /// How many tools it holds.
+    pub fn tool_count(&self) -> usize {
+        self.specs.iter().filter(|(kind, _)| *kind == ItemKind::Tool).count()
+    }
+
     fn with(mut self, kind: ItemKind, spec: ItemSpec) -> Self {
         self.specs.push((kind, spec));
         self

@@ -112,6 +112,11 @@ impl Handle {
         }
     }
 
+    /// Whether the server has started, so that it can be [reloaded](crate::Server::reload).
+    pub fn is_serving(&self) -> bool {
+        self.signals().is_some()
+    }
+
     fn signals(&self) -> Option<Arc<SignalRouter>> {
         match &*self.0.phase.lock() {
             Phase::Building(_) => None,

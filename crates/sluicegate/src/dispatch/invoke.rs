@@ -44,6 +44,10 @@ impl<'a> Job<'a> {
 }
 
 pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Started, RpcError> {
+    // The observer was told of this request before its item was known.
+    if let (Some(tracing), Some(_)) = (request.tracing, request.provided) {
+        tracing.record.set_operation(&job.entry.key);
+    }
     admit_caller(request, job.entry)?;
     let mut locals = Extensions::new();
     #[cfg(feature = "questions")]
@@ -182,9 +186,6 @@ fn call_context(
     has_rounds: bool,
 ) -> Result<Option<Context>, RpcError> {
     let (needs, meta) = (job.endpoint.needs, &request.request.meta);
-    if let (Some(tracing), Some(_)) = (request.tracing, request.provided) {
-        tracing.record.set_operation(&job.entry.key);
-    }
     let may_become_task = match job.entry.task {
         TaskSupport::Never => false,
         support => {

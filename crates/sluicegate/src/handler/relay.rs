@@ -57,8 +57,7 @@ impl RelayRequest {
             let mut message = Vec::new();
             ObjectWriter::write(&mut message, |members| {
                 members.splice(r#""jsonrpc":"2.0","method":"notifications/message""#);
-                // A line break would end the message early, on stdio and in an event stream.
-                members.raw("params", &params.get().replace(['\n', '\r'], " "));
+                members.raw("params", params.get());
             });
             self.context.0.outbox.push(Event::Log(message));
         }
@@ -84,7 +83,7 @@ impl ItemSpec {
         spec.writes = is_tool && !is_read_only;
         spec.task = if is_tool { TaskSupport::Optional } else { TaskSupport::Never };
         spec.definition = definition;
-        spec.relayed = Some((kind, json.get().replace(['\n', '\r'], " ").into()));
+        spec.relayed = Some((kind, json.get().into()));
         spec
     }
 }

@@ -186,7 +186,7 @@ async fn follow(
                     asked += 1;
                     let key = format!("{}-{asked}", question.key);
                     let waiter = tasks.signals.waiter(id, Awaited::AnswerTo(key.clone()));
-                    status.send_modify(|status| _ = status.questions.insert(key.clone(), question.as_input_request()));
+                    status.send_modify(|status| _ = status.questions.insert(key.clone(), question.as_input_request().parse().unwrap_or_default()));
                     open_questions.push(async move {
                         waiter.relay(question.answer).await;
                         key
