@@ -4,7 +4,8 @@ use crate::serving::Serving;
 use crate::terminal;
 use sluicegate::{Context, Error, Result, Server};
 use sluicegate_docs::{Docs, Reader};
-use sluicegate_openapi::{Doctor, DocumentReader, Finding, Host, Settings, async_trait};
+use sluicegate_openapi::{DocumentReader, Finding, Host, Settings, async_trait};
+use std::fmt::Display;
 use std::sync::Arc;
 
 #[derive(clap::Args)]
@@ -41,7 +42,8 @@ impl Options {
             server = server.instructions(instructions);
         }
         let server = server.upstream(api.origin).merge(api.tools.group);
-        let examined = if serving.flags.doctor { examine(&api.doctor).await } else { Ok(()) };
+        let examined =
+            if serving.flags.doctor { report(api.doctor.examine().await?) } else { Ok(()) };
         serving.run(server).await.and(examined)
     }
 }
@@ -57,15 +59,15 @@ pub(crate) fn host(serving: &Serving) -> Result<Host> {
     Ok(host)
 }
 
-/// Prints its findings in the form of the server's own checks, which follow.
-async fn examine(doctor: &Doctor) -> Result {
+/// Prints findings in the form of the server's own checks, which follow.
+pub(crate) fn report(findings: Vec<(impl Display, Finding)>) -> Result {
     let mut outcome = Ok(());
-    for (subject, finding) in doctor.examine().await? {
+    for (subject, finding) in findings {
         let line = match finding {
             Finding::Passed(why) => format!("ok   {subject}: {why}"),
             Finding::Untested(why) => format!("skip {subject}: not tested: {why}"),
             Finding::Failed(why) => {
-                outcome = Err(Error::new(format!("the check of the API's {subject} failed")));
+                outcome = Err(Error::new(format!("the check of the {subject} failed")));
                 format!("FAIL {subject}: {why}")
             }
         };

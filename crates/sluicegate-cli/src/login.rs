@@ -102,14 +102,7 @@ impl Login {
     }
 
     fn oauth(&self) -> sluicegate::Result<OAuth> {
-        let opens_browser = !self.no_browser;
-        let person = OAuth::loopback(move |url| async move {
-            terminal::note(&format!("Sign in at: {url}"));
-            if opens_browser && let Err(error) = open_browser(&url) {
-                terminal::note(&format!("No browser opened ({error}), so open that URL yourself."));
-            }
-            Ok(())
-        });
+        let person = person(!self.no_browser);
         let mut oauth = match &self.client_id {
             Some(id) if self.client_credentials => OAuth::client_credentials(id),
             Some(id) => person.client_id(id),
@@ -129,6 +122,17 @@ impl Login {
         }
         Ok(self.scope.iter().fold(oauth, |oauth, scope| oauth.scope(scope)))
     }
+}
+
+/// Sends a person to sign in, and says where on stderr.
+pub(crate) fn person(opens_browser: bool) -> OAuth {
+    OAuth::loopback(move |url| async move {
+        terminal::note(&format!("Sign in at: {url}"));
+        if opens_browser && let Err(error) = open_browser(&url) {
+            terminal::note(&format!("No browser opened ({error}), so open that URL yourself."));
+        }
+        Ok(())
+    })
 }
 
 #[derive(clap::Args)]

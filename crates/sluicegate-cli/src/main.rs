@@ -7,7 +7,9 @@ mod docs;
 mod list;
 mod login;
 mod outcome;
+mod serve;
 mod serving;
+mod status;
 mod target;
 mod terminal;
 
@@ -21,6 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXAMPLES: &str = "\
 Examples:
+  sluicegate serve mcp.json --http
   sluicegate docs --root ~/papers
   sluicegate api gitea.json --base-url https://git.example.com/api/v1 --forward-header authorization --http
   sluicegate list http://127.0.0.1:8017/mcp
@@ -35,6 +38,10 @@ Exit codes: 0 success; 1 an error, a tool error or a fault found; 2 wrong usage;
 #[derive(Parser)]
 #[command(name = "sluicegate", version, after_help = EXAMPLES)]
 enum Command {
+    /// Serve MCP servers, REST APIs and documents behind one address
+    Serve(Box<serve::Options>),
+    /// Show how a gateway's sources stand
+    Status(status::Options),
     /// Serve any REST API as MCP tools, from its OpenAPI or Swagger description
     Api(Box<api::Options>),
     /// Serve tools that read PDFs, web pages, Office files and text
@@ -66,6 +73,8 @@ fn main() -> ExitCode {
 #[tokio::main]
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Serve(options) => options.run().await?,
+        Command::Status(options) => return outcome::conclude(options.run()).await,
         Command::Api(options) => options.run().await?,
         Command::Docs(options) => options.run().await?,
         Command::Extract(options) => options.run().await?,

@@ -20,7 +20,7 @@ const SETTINGS: &str = "RUN_MODE = prod
 [repository]\nDISABLE_MIGRATIONS = true
 [server]\nHTTP_ADDR = 127.0.0.1\nOFFLINE_MODE = true\nDISABLE_SSH = true";
 
-struct Gitea(tempfile::TempDir);
+pub(crate) struct Gitea(tempfile::TempDir);
 
 impl Gitea {
     /// The program is copied, because the user that it runs as may not reach the build directory.
@@ -34,7 +34,7 @@ impl Gitea {
     }
 
     /// With the users `one` and `two`, and with the port and URL at which it will serve.
-    async fn with_users() -> (Self, u16, String) {
+    pub(crate) async fn with_users() -> (Self, u16, String) {
         let (gitea, port) = (Self::new().await, free_port());
         let site = format!("http://127.0.0.1:{port}");
         let settings = format!("{SETTINGS}\nHTTP_PORT = {port}\nROOT_URL = {site}/\n");
@@ -46,7 +46,7 @@ impl Gitea {
         (gitea, port, site)
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = Command::new(self.0.path().join("gitea"));
         command.args(["-c", "app.ini"]).args(line.split(' ')).current_dir(&self.0);
         command
@@ -62,7 +62,7 @@ impl Gitea {
         command
     }
 
-    async fn token(&self, user: &str, name: &str) -> String {
+    pub(crate) async fn token(&self, user: &str, name: &str) -> String {
         output(self.command(&format!(
             "admin user generate-access-token -u {user} -t {name} --scopes all --raw"
         )))
@@ -70,7 +70,7 @@ impl Gitea {
     }
 }
 
-fn operation(tool: &str, name: &str, arguments: Value) -> Value {
+pub(crate) fn operation(tool: &str, name: &str, arguments: Value) -> Value {
     json!({ "name": tool, "arguments": { "name": name, "arguments": arguments } })
 }
 

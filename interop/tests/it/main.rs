@@ -6,6 +6,7 @@ mod api;
 mod client_conformance;
 mod clients;
 mod conformance;
+mod gateway;
 mod gitea;
 mod issuer;
 mod login;

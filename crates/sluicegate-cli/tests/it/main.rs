@@ -7,6 +7,8 @@ mod client;
 mod doctor;
 mod documents;
 mod fetching;
+#[cfg(target_os = "linux")]
+mod gateway;
 mod guard;
 mod pdf;
 mod support;

@@ -1,0 +1,120 @@
+//! `sluicegate serve`.
+
+use crate::serving::Serving;
+use crate::terminal;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches};
+use sluicegate::{Error, Explain, Result};
+use sluicegate_client::auth::{FileStore, OAuth};
+use sluicegate_gateway::{Config, Gateway, Host, McpSettings, Text};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  sluicegate serve mcp.json --http                 the servers that a client's file lists, at one URL
+  sluicegate serve https://mcp.example.com/mcp     a remote server on stdio, with sign-in
+  sluicegate serve --http -- python server.py      a stdio server at a URL
+  sluicegate serve sluicegate.toml                 MCP servers, REST APIs and documents
+
+A tool is hidden until --writable, unless it or --treat-as-read says that it only reads.")]
+pub(crate) struct Options {
+    /// A .toml file, a client's JSON file of servers, or one server's URL
+    #[arg(value_name = "FILE|URL", required_unless_present_any = ["command", "schema"], conflicts_with = "command")]
+    target: Option<String>,
+    /// The command that starts one stdio server
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// Send this header to the URL, as 'Name: value'. ${NAME} in it stands for an environment variable
+    #[arg(short = 'H', long, value_name = "HEADER", conflicts_with = "command")]
+    header: Vec<String>,
+    /// Where sign-in tokens are kept [default: ~/.sluicegate/tokens.json]
+    #[arg(long, value_name = "FILE", env = "SLUICEGATE_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
+    /// When signing in, only print the URL to open
+    #[arg(long)]
+    no_browser: bool,
+    /// Print the JSON Schema of a .toml file, and serve nothing
+    #[arg(long)]
+    schema: bool,
+    #[command(flatten)]
+    one: McpSettings,
+    #[command(flatten)]
+    serving: Serving,
+}
+
+impl Options {
+    pub(crate) async fn run(mut self) -> Result {
+        if self.schema {
+            terminal::print_json(&sluicegate_gateway::file_schema::<Serving>());
+            return Ok(());
+        }
+        let config = match self.target.clone().filter(|target| !crate::is_web_url(target)) {
+            Some(file) => self.read(&std::path::absolute(file)?)?,
+            None => self.single()?,
+        };
+        let mut host = Host::new(self.serving.flags.clone());
+        host.api = crate::api::host(&self.serving)?;
+        host.oauth = self.oauth();
+        let (gateway, server) = Gateway::start(config, host).await?;
+        let examined = match self.serving.flags.doctor {
+            true => crate::api::report(gateway.examine().await?),
+            false => Ok(()),
+        };
+        gateway.run(self.serving.run(server)).await.and(examined)
+    }
+
+    fn single(&self) -> Result<Config> {
+        let mut settings = self.one.clone();
+        settings.url = self.target.clone().map(Text::Plain);
+        settings.command.clone_from(&self.command);
+        // A command that is typed in a shell is expected to get that shell's environment.
+        settings.inherit_env = !self.command.is_empty();
+        for header in &self.header {
+            let (name, value) =
+                header.split_once(':').explain("write a header as 'Name: value'")?;
+            settings.headers.insert(name.trim().to_owned(), Text::expanding(value.trim())?);
+        }
+        Config::single(settings)
+    }
+
+    fn read(&mut self, file: &Path) -> Result<Config> {
+        let given = given_flags();
+        let for_one = McpSettings::augment_args(clap::Command::new("one"));
+        let mut ids = for_one.get_arguments().map(|flag| flag.get_id().as_str()).chain(["header"]);
+        if let Some(id) = ids.find(|id| given.contains_id(id)) {
+            let flag = id.replace('_', "-");
+            return Err(Error::new(format!(
+                "--{flag} is for one server; in a .toml file, each source has its own"
+            )));
+        }
+        if Config::is_toml(file) {
+            self.serving = sluicegate_gateway::file_settings(file)?;
+            self.serving.update_from_arg_matches(&given)?;
+            // Its paths then mean the same wherever the gateway is started.
+            std::env::set_current_dir(file.parent().unwrap_or(file))?;
+        }
+        Config::read(file)
+    }
+
+    /// Only on stdio is there a person at this machine to sign in.
+    fn oauth(&self) -> Option<OAuth> {
+        let store = self.token_file.as_ref().map(FileStore::new).or_else(FileStore::in_home)?;
+        if self.serving.flags.http.is_some() || self.serving.flags.doctor {
+            return Some(OAuth::stored(store));
+        }
+        Some(crate::login::person(!self.no_browser).store(store))
+    }
+}
+
+/// What the command line and the environment say, without the defaults, which must not override a file.
+fn given_flags() -> ArgMatches {
+    let (_, mut flags) =
+        crate::Command::command().get_matches().remove_subcommand().unwrap_or_default();
+    for id in Vec::from_iter(flags.ids().cloned()) {
+        if flags.value_source(id.as_str()) == Some(ValueSource::DefaultValue) {
+            _ = flags.try_clear_id(id.as_str());
+        }
+    }
+    flags
+}

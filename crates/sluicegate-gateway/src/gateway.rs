@@ -1,0 +1,302 @@
+//! Starts the sources, offers them as one server, and follows changes to the file.
+
+use crate::config::{Config, Source};
+use crate::host::{Host, Shared, log};
+use crate::local::LoadingSource;
+use crate::loops;
+use crate::remote::{self, RemoteProvider, RemoteSource, UnlistedProvider};
+use crate::status::{SourceStatus, State, Status};
+use crate::watch::FileWatcher;
+use futures_util::future::join_all;
+use serde_json::json;
+use sluicegate::{Json, Method, Result, Server, Stderr};
+use sluicegate_openapi::Finding;
+use sluicegate_wire::ServerDescription;
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+/// How long the start waits for the sources' instructions, which a client hears only once.
+const START_WAIT: Duration = Duration::from_secs(2);
+/// How long a reload waits for an API's description, and the doctor for any source.
+const LONG_WAIT: Duration = Duration::from_secs(30);
+
+/// A set of running sources.
+pub struct Gateway {
+    shared: Arc<Shared>,
+    sources: Sources,
+    /// The serving settings that the file had at the start.
+    serving: toml::Table,
+    watcher: Option<FileWatcher>,
+    /// What the running server was built from.
+    published: Outline,
+    reported_clashes: HashSet<String>,
+}
+
+type Sources = BTreeMap<String, Running>;
+
+#[derive(Clone)]
+enum Running {
+    Remote(Arc<RemoteSource>),
+    Local(Arc<LoadingSource>),
+}
+
+/// What a server must be built again for, while its sources stay the same.
+#[derive(PartialEq)]
+struct Outline {
+    instructions: String,
+    loaded: Vec<String>,
+}
+
+impl Gateway {
+    /// Starts every source at once, and returns the server that offers them.
+    ///
+    /// # Errors
+    ///
+    /// If this gateway was started by itself, or the outbound settings are wrong.
+    pub async fn start(config: Config, host: Host) -> Result<(Self, Server)> {
+        let mut server = Server::new("sluicegate");
+        let shared = Arc::new(Shared {
+            host,
+            handle: server.handle(),
+            id: format!("{:016x}", getrandom::u64()?),
+            ancestors: loops::ancestors_of_children(&config.target())?,
+            rebuild: Default::default(),
+            stopping: Default::default(),
+            tasks: Default::default(),
+        });
+        let watcher =
+            config.file.clone().map(|(path, bytes)| FileWatcher::new(path, bytes)).transpose()?;
+        let (serving, sources) =
+            (config.serving.clone(), start_sources(config, &Sources::new(), &shared)?);
+        let deadline =
+            Instant::now() + if shared.host.flags.doctor { LONG_WAIT } else { START_WAIT };
+        join_all(sources.values().map(|source| source.settle(deadline))).await;
+        let published = Outline::of(&sources);
+        let server = offer(server, &sources, &published, &shared);
+        Ok((
+            Self { shared, sources, serving, watcher, published, reported_clashes: HashSet::new() },
+            server,
+        ))
+    }
+
+    /// Keeps the server current until `serving` ends, and then ends every process and session.
+    pub async fn run(mut self, serving: impl Future<Output = Result>) -> Result {
+        let served = tokio::select! {
+            served = serving => served,
+            never = self.follow_changes() => match never {},
+        };
+        self.shared.stopping.cancel();
+        self.shared.tasks.close();
+        self.shared.tasks.wait().await;
+        Stderr::drain();
+        served
+    }
+
+    /// What `--doctor` finds of each source.
+    pub async fn examine(&self) -> Result<Vec<(String, Finding)>> {
+        let mut findings = Vec::new();
+        for (name, source) in &self.sources {
+            let status = source.status();
+            let finding = match status.state {
+                State::Ready => Finding::Passed(status.summary()),
+                State::OnDemand => Finding::Untested("it starts only for a caller".into()),
+                _ => {
+                    Finding::Failed(status.last_error.unwrap_or("it did not start in time".into()))
+                }
+            };
+            findings.push((format!("source {name}"), finding));
+            if let Running::Local(source) = source
+                && let Some(loaded) = source.loaded()
+                && let Some(doctor) = &loaded.doctor
+            {
+                for (subject, finding) in doctor.examine().await? {
+                    findings.push((format!("{subject} of {name}"), finding));
+                }
+            }
+        }
+        Ok(findings)
+    }
+
+    async fn follow_changes(&mut self) -> std::convert::Infallible {
+        while !self.shared.handle.is_serving() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        loop {
+            let changed_file = tokio::select! {
+                () = self.shared.rebuild.notified() => None,
+                Some(path) = async { Some(self.watcher.as_mut()?.changed().await) } => Some(path),
+            };
+            match changed_file {
+                None => self.take_up_late_sources(),
+                Some(path) => match self.reload(&path).await {
+                    Ok(()) => log("sluicegate", format_args!("reloaded {}", path.display())),
+                    Err(error) => {
+                        log("sluicegate", format_args!("nothing was reloaded: {error:?}"))
+                    }
+                },
+            }
+            self.report_clashes();
+        }
+    }
+
+    async fn reload(&mut self, path: &Path) -> Result {
+        let config = Config::read(path)?;
+        if config.serving != self.serving {
+            log(
+                "sluicegate",
+                "only sources are reloaded; restart to apply the other settings that changed",
+            );
+        }
+        let (sources, deadline) =
+            (start_sources(config, &self.sources, &self.shared)?, Instant::now() + LONG_WAIT);
+        // Calls wait for an MCP server that is starting, but an API has no tools until it is loaded.
+        for source in sources.values().filter(|source| matches!(source, Running::Local(_))) {
+            source.settle(deadline).await;
+        }
+        self.publish(sources)
+    }
+
+    fn take_up_late_sources(&mut self) {
+        if Outline::of(&self.sources) == self.published {
+            return;
+        }
+        let Err(error) = self.publish(self.sources.clone()) else { return };
+        for (name, source) in &self.sources {
+            if let Running::Local(source) = source
+                && source.loaded().is_some()
+                && !self.published.loaded.contains(name)
+            {
+                source.refuse(&error);
+            }
+        }
+    }
+
+    fn publish(&mut self, sources: Sources) -> Result {
+        let outline = Outline::of(&sources);
+        let server = offer(Server::new("sluicegate"), &sources, &outline, &self.shared);
+        self.shared.host.flags.apply(server)?.reload(&self.shared.handle)?;
+        (self.sources, self.published) = (sources, outline);
+        Ok(())
+    }
+
+    fn report_clashes(&mut self) {
+        let listings =
+            remotes(&self.sources).filter_map(|(name, source)| Some((&**name, source.listing()?)));
+        let clashes = HashSet::from_iter(remote::clashes(&Vec::from_iter(listings)));
+        for clash in clashes.difference(&self.reported_clashes) {
+            log("sluicegate", clash);
+        }
+        self.reported_clashes = clashes;
+    }
+}
+
+/// A source whose settings have not changed goes on running.
+fn start_sources(config: Config, running: &Sources, shared: &Arc<Shared>) -> Result<Sources> {
+    for note in &config.notes {
+        log("sluicegate", note);
+    }
+    let mut sources = Sources::new();
+    for (name, settings) in config.sources {
+        let source = match (settings, running.get(&name)) {
+            (Source::Mcp(new), Some(Running::Remote(old))) if *new == *old.settings() => {
+                Running::Remote(old.clone())
+            }
+            (Source::Mcp(new), Some(Running::Remote(old))) => {
+                Running::Remote(RemoteSource::start(&name, *new, shared, Some(old))?)
+            }
+            (Source::Mcp(new), _) => {
+                Running::Remote(RemoteSource::start(&name, *new, shared, None)?)
+            }
+            (Source::Local(new), Some(Running::Local(old))) if *new == old.settings => {
+                Running::Local(old.clone())
+            }
+            (Source::Local(new), _) => Running::Local(LoadingSource::start(&name, *new, shared)),
+        };
+        sources.insert(name, source);
+    }
+    Ok(sources)
+}
+
+fn offer(mut server: Server, sources: &Sources, outline: &Outline, shared: &Shared) -> Server {
+    let names = Vec::from_iter(sources.keys());
+    for source in sources.values() {
+        server = match source {
+            Running::Local(source) => source.add_to(server),
+            Running::Remote(source) => {
+                let headers = source.settings().forwards.iter().map(|forward| &*forward.header);
+                headers
+                    .fold(server, Server::forward)
+                    .provider(RemoteProvider::new(source.clone(), &names))
+            }
+        };
+    }
+    if !outline.instructions.is_empty() {
+        server = server.instructions(&outline.instructions);
+    }
+    let unlisted =
+        UnlistedProvider::new(remotes(sources).map(|(_, source)| source.clone()).collect());
+    let (id, sources) = (shared.id.clone(), sources.clone());
+    // A source that has tasks or apps may start after a client has asked.
+    server
+        .provider(unlisted)
+        .extension(ServerDescription::TASKS, json!({}))
+        .extension(remote::APPS, remote::apps_settings())
+        .extension(loops::EXTENSION, json!({ "id": id }))
+        .method(Method::new(Status::METHOD, move || Json(status(&sources, &id))))
+}
+
+fn status(sources: &Sources, id: &str) -> Status {
+    let mut gateways =
+        Vec::from_iter(remotes(sources).flat_map(|(_, source)| source.gateways_behind()));
+    gateways.push(id.to_owned());
+    Status { sources: sources.values().map(Running::status).collect(), gateways }
+}
+
+fn remotes(sources: &Sources) -> impl Iterator<Item = (&String, &Arc<RemoteSource>)> {
+    sources.iter().filter_map(|(name, source)| match source {
+        Running::Remote(source) => Some((name, source)),
+        Running::Local(_) => None,
+    })
+}
+
+impl Running {
+    async fn settle(&self, deadline: Instant) {
+        match self {
+            Self::Remote(source) => source.settle(deadline).await,
+            Self::Local(source) => source.settle(deadline).await,
+        }
+    }
+
+    fn status(&self) -> SourceStatus {
+        match self {
+            Self::Remote(source) => source.status(),
+            Self::Local(source) => source.status(),
+        }
+    }
+}
+
+impl Outline {
+    fn of(sources: &Sources) -> Self {
+        let (mut parts, mut loaded) = (Vec::new(), Vec::new());
+        for (name, source) in sources {
+            let (instructions, has_prefix) = match source {
+                Running::Remote(source) => (source.instructions(), source.settings().has_prefix),
+                Running::Local(source) => {
+                    loaded.extend(source.loaded().map(|_| name.clone()));
+                    (source.settings.instructions(), source.settings.has_prefix)
+                }
+            };
+            match instructions {
+                Some(text) if has_prefix => {
+                    let prefix = crate::names::prefix(name);
+                    parts.push(format!("For the tools whose names begin with {prefix}_:\n{text}"));
+                }
+                text => parts.extend(text),
+            }
+        }
+        Self { instructions: parts.join("\n\n"), loaded }
+    }
+}

@@ -1,0 +1,185 @@
+//! Starts or reaches a source, with the credentials that are named for it and no others.
+
+use super::connection::{Audience, Connection};
+use crate::config::{Address, McpSource, Place};
+use crate::host::{Shared, log};
+use crate::{loops, names};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use sluicegate::http::header::AUTHORIZATION;
+use sluicegate::{Ask, Result, RpcError, egress};
+use sluicegate_client::{Client, ClientBuilder, Command, Question, RawJson, Skipped};
+use std::sync::Arc;
+
+pub(crate) const APPS: &str = "io.modelcontextprotocol/ui";
+
+/// What all the links of one source have in common.
+pub(super) struct Dialer {
+    pub(super) name: String,
+    /// What its names begin with, if they are changed.
+    pub(super) prefix: Option<String>,
+    pub(super) settings: McpSource,
+    pub(super) shared: Arc<Shared>,
+    /// One pool of HTTP connections, for every link.
+    http: Option<egress::Client>,
+}
+
+impl Dialer {
+    pub(super) fn new(name: &str, settings: McpSource, shared: Arc<Shared>) -> Result<Self> {
+        let http = match &settings.address {
+            Address::Url { url, .. } => {
+                Some(shared.host.flags.egress().settings()?.allow_origin(url.as_str()).build()?)
+            }
+            Address::Command { .. } => None,
+        };
+        let prefix = settings.has_prefix.then(|| names::prefix(name));
+        Ok(Self { name: name.to_owned(), prefix, settings, shared, http })
+    }
+
+    /// A local server may take roots as leave to read there, which a remote caller must not grant.
+    pub(super) fn takes_roots(&self) -> bool {
+        self.shared.has_one_caller()
+            || !matches!(self.settings.address, Address::Command { takes_roots: false, .. })
+    }
+
+    /// `credentials` holds a caller's value for each forwarded header.
+    pub(super) async fn connect(
+        &self,
+        credentials: &[String],
+    ) -> sluicegate_client::Result<Connection> {
+        let audience = Arc::new(Mutex::new(Audience::<Ask>::new()));
+        let (asked, logger, skipper) = (audience.clone(), self.name.clone(), self.name.clone());
+        let takes_roots = self.takes_roots();
+        // An older server hears of capabilities once, before any caller is known.
+        let mut client = self
+            .client(credentials)
+            .name("sluicegate", env!("CARGO_PKG_VERSION"))
+            .capability("sampling", json!({ "tools": {} }))
+            .capability("extensions", json!({ APPS: apps_settings() }))
+            .on_question(move |question| answer(asked.lock().newest_call(), question, takes_roots))
+            .on_notification(move |notification| {
+                if let Some(message) = notification.log() {
+                    log(&logger, format_args!("{:.2000}", message.data));
+                }
+            })
+            .on_skipped(move |skipped| {
+                if let Skipped::Text(text) = skipped {
+                    log(
+                        &skipper,
+                        format_args!("not protocol: {:.400}", String::from_utf8_lossy(text)),
+                    );
+                }
+            });
+        if takes_roots {
+            client = client.capability("roots", json!({}));
+        }
+        let client = client.connect().await?;
+        Ok(Connection { revision: client.revision(), client, audience, has_served: false.into() })
+    }
+
+    fn client(&self, credentials: &[String]) -> ClientBuilder {
+        let forwarded = self.settings.forwards.iter().zip(credentials);
+        match &self.settings.address {
+            Address::Command { words, env, inherits_env, cwd, .. } => {
+                let name = self.name.clone();
+                let mut command = Command::new(&words[0])
+                    .args(&words[1..])
+                    .on_stderr(move |line| log(&name, line));
+                if *inherits_env {
+                    command = without_own_settings(command);
+                }
+                if let Some(folder) = cwd {
+                    command = command.current_dir(folder);
+                }
+                for (name, value) in env {
+                    command = command.env(name, value);
+                }
+                for (forward, value) in forwarded {
+                    if let Place::Variable(name) = &forward.place {
+                        command = command.env(name, without_scheme(value));
+                    }
+                }
+                // The link starts it again, with back-off.
+                Client::command(command.env(loops::ANCESTORS, &self.shared.ancestors))
+                    .reconnect(false)
+            }
+            Address::Url { url, is_sse, headers, uses_login } => {
+                let mut client =
+                    if *is_sse { Client::sse(url.as_str()) } else { Client::http(url.as_str()) };
+                for (name, value) in headers {
+                    client = client.header(name, value);
+                }
+                for (forward, value) in forwarded {
+                    client = match &forward.place {
+                        Place::Header(name) if *name == *forward.header => {
+                            client.header(name, value)
+                        }
+                        Place::Header(name) => client.header(name, without_scheme(value)),
+                        _ => client
+                            .header(AUTHORIZATION, format!("Bearer {}", without_scheme(value))),
+                    };
+                }
+                let has_credential = !credentials.is_empty()
+                    || headers.iter().any(|(name, _)| name == AUTHORIZATION);
+                let signs_in = !has_credential && (*uses_login || self.shared.has_one_caller());
+                match (self.shared.host.oauth.clone().filter(|_| signs_in), &self.http) {
+                    // Signing in may reach an issuer on this machine, which the pooled client does not trust.
+                    (Some(oauth), _) => {
+                        client.oauth(oauth).egress(self.shared.host.api.egress.clone())
+                    }
+                    (None, Some(http)) => client.guarded_by(http.clone()),
+                    (None, None) => client,
+                }
+            }
+        }
+    }
+}
+
+pub(crate) fn apps_settings() -> Value {
+    json!({ "mimeTypes": ["text/html;profile=mcp-app"] })
+}
+
+/// Passes on the environment, except for the gateway's own settings and secrets.
+fn without_own_settings(command: Command) -> Command {
+    let others = std::env::vars_os()
+        .filter(|(name, _)| !name.as_encoded_bytes().starts_with(b"SLUICEGATE_"));
+    others.fold(command, |command, (name, value)| command.env(name, value))
+}
+
+fn without_scheme(credential: &str) -> &str {
+    match credential.split_once(' ') {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim_start(),
+        _ => credential,
+    }
+}
+
+/// Puts an older server's question to a call, or refuses it if there is none that may see it.
+pub(super) async fn answer(
+    call: Option<Ask>,
+    question: Question,
+    takes_roots: bool,
+) -> Result<RawJson, RpcError> {
+    let call = call.ok_or_else(|| {
+        RpcError::internal(
+            "The gateway cannot tell which caller this is for. Its operator can set per_caller.",
+        )
+    })?;
+    let key = question.method.split('/').next().unwrap_or_default();
+    let answer = relay(&call, key, &question.method, &question.params, takes_roots).await;
+    answer.map_err(|error| RpcError::internal(error.to_string()))
+}
+
+/// Puts a source's question to the caller.
+pub(super) async fn relay(
+    call: &Ask,
+    key: &str,
+    method: &str,
+    params: &RawJson,
+    takes_roots: bool,
+) -> Result<RawJson> {
+    if method == "roots/list" && !takes_roots {
+        return Ok(json!({ "roots": [] }).into());
+    }
+    let params = if *params == RawJson::NULL { RawJson::EMPTY } else { params.clone() };
+    Ok(call.relay(key, method, params).await?.into())
+}

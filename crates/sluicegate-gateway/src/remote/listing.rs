@@ -1,0 +1,152 @@
+//! What a source offers at one moment, under the names that callers see.
+
+use super::dial::Dialer;
+use crate::{loops, names};
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use sluicegate::ListKind;
+use sluicegate_client::{Client, Definition, ErrorKind, RawJson, Result};
+use std::collections::HashMap;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::{Arc, LazyLock};
+
+pub(crate) struct Listing {
+    pub(super) items: Vec<Item>,
+    pub(super) instructions: Option<String>,
+    pub(super) offers_resources: bool,
+    /// The gateways that its calls may pass through.
+    pub(super) gateways: Vec<String>,
+    /// The lists that could not be had, although the tools could.
+    pub(super) problems: Vec<String>,
+    /// Equal for listings with the same items, which then share a catalog.
+    pub(super) digest: u64,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Item {
+    pub(super) kind: ListKind,
+    /// The name or URI that callers use.
+    pub(super) key: String,
+    /// The name or URI that the source knows.
+    pub(super) own_key: String,
+    pub(super) definition: RawJson,
+    pub(super) is_read_only: bool,
+    /// Whether an older server runs it only as a task.
+    pub(super) needs_task: bool,
+}
+
+impl Listing {
+    /// Fetches every page of every list that the server has.
+    pub(super) async fn fetch(client: &Client, dialer: &Dialer) -> Result<Self> {
+        let server = client.server();
+        let kinds = ListKind::ALL.into_iter().filter(|kind| server.offers(capability(*kind)));
+        let lists = join_all(kinds.map(async |kind| (kind, client.list(kind).await))).await;
+        let (mut items, mut problems) = (Vec::new(), Vec::new());
+        for (kind, list) in lists {
+            match list {
+                Ok(definitions) => items.extend(adapt(kind, definitions, dialer)),
+                // Many servers declare resources and have no templates.
+                Err(error) if error.code() == Some(-32601) => {}
+                Err(error)
+                    if kind != ListKind::Tools
+                        && matches!(error.kind(), ErrorKind::Rpc | ErrorKind::Malformed) =>
+                {
+                    problems.push(format!("{} failed: {error}", kind.method()));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        let parts = items.iter().map(|item| {
+            (item.kind.member(), &item.own_key, item.needs_task, item.definition.as_bytes())
+        });
+        Ok(Self {
+            digest: digest(Vec::from_iter(parts)),
+            items,
+            instructions: server.instructions().map(str::to_owned),
+            offers_resources: server.offers("resources"),
+            gateways: loops::gateways_behind(client).await,
+            problems,
+        })
+    }
+
+    pub(super) fn of(&self, kind: ListKind) -> impl Iterator<Item = &Item> {
+        self.items.iter().filter(move |item| item.kind == kind)
+    }
+
+    /// How many tools are offered, and how many are hidden.
+    pub(super) fn count_tools(&self, is_writable: bool) -> (usize, usize) {
+        let offered =
+            self.of(ListKind::Tools).filter(|tool| is_writable || tool.is_read_only).count();
+        (offered, self.of(ListKind::Tools).count() - offered)
+    }
+}
+
+/// A line for each name or URI that two sources list. Only the first of them is served.
+pub(crate) fn clashes(listings: &[(&str, Arc<Listing>)]) -> Vec<String> {
+    let (mut owners, mut lines) = (HashMap::new(), Vec::new());
+    for (source, listing) in listings {
+        for item in &listing.items {
+            let owner = *owners.entry((item.kind.member(), &item.key)).or_insert(source);
+            if owner != source {
+                lines.push(format!(
+                    "{source}: {:.200} is not served, because {owner} has it too",
+                    item.key
+                ));
+            }
+        }
+    }
+    lines
+}
+
+fn digest(value: impl Hash) -> u64 {
+    static KEYS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    KEYS.hash_one(value)
+}
+
+pub(super) fn capability(kind: ListKind) -> &'static str {
+    match kind {
+        ListKind::Tools => "tools",
+        ListKind::Prompts => "prompts",
+        ListKind::Resources | ListKind::Templates => "resources",
+    }
+}
+
+/// Changes only what the gateway must. URIs stay as they are, so links in results still lead somewhere.
+fn adapt(kind: ListKind, mut definitions: Vec<Definition>, dialer: &Dialer) -> Vec<Item> {
+    let (is_tool, is_named) = (kind == ListKind::Tools, capability(kind) != "resources");
+    definitions.retain(|definition| !is_tool || dialer.settings.serves(definition.name()));
+    let own_names = Vec::from_iter(definitions.iter().map(Definition::name));
+    let prefix = dialer.prefix.as_ref().filter(|_| is_named);
+    let mut new_names =
+        prefix.map(|prefix| names::listed(prefix, &own_names)).unwrap_or_default().into_iter();
+
+    let adapt_one = |definition: &Definition| {
+        let own_key = if is_named {
+            definition.name().to_owned()
+        } else {
+            definition.uri().unwrap_or_default()
+        };
+        let mut members = definition.json().object().unwrap_or_default();
+        let new_name = new_names.next().filter(|_| !own_key.is_empty());
+        if let Some(name) = &new_name {
+            members.insert("name", json!(name));
+        }
+        let is_read_only =
+            !is_tool || dialer.settings.is_read_only(&own_key, definition.is_read_only());
+        if is_tool && is_read_only != definition.is_read_only() {
+            let mut hints =
+                members.get("annotations").and_then(RawJson::object).unwrap_or_default();
+            hints.insert("readOnlyHint", json!(is_read_only));
+            members.insert("annotations", hints);
+        }
+        // This describes the older kind of task, which the gateway follows for its callers.
+        let needs_task =
+            members.parse::<Value>("execution").is_some_and(|it| it["taskSupport"] == "required");
+        if needs_task {
+            members.remove("execution");
+        }
+        let key = new_name.unwrap_or_else(|| own_key.clone());
+        Item { kind, key, own_key, definition: members.into(), is_read_only, needs_task }
+    };
+    definitions.iter().map(adapt_one).collect()
+}

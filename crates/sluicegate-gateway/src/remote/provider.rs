@@ -1,0 +1,106 @@
+//! Offers a source's items to each caller.
+
+use super::item::RemoteItem;
+use super::link::Link;
+use super::listing::Listing;
+use super::source::RemoteSource;
+use super::supervisor::{FIRST_LIST_WAIT, START_WAIT};
+use crate::host::log;
+use hashlink::LruCache;
+use parking_lot::Mutex;
+use sluicegate::{CallerKey, Catalog, Context, Error, Group, Provider, Result, async_trait};
+use std::sync::Arc;
+
+/// Callers mostly see the same few listings.
+const MAX_CATALOGS: usize = 32;
+
+/// A catalog is checked against one build of the server, so each build has its own provider.
+pub(crate) struct RemoteProvider {
+    source: Arc<RemoteSource>,
+    /// What its names begin with, with the underscore.
+    prefix: Option<String>,
+    /// The prefixes of other sources that begin with this one's, as `git_hub_` begins with `git_`.
+    longer_prefixes: Vec<String>,
+    is_only_source: bool,
+    catalogs: Mutex<LruCache<u64, Catalog>>,
+}
+
+impl RemoteProvider {
+    /// `sources` holds the name of every source.
+    pub(crate) fn new(source: Arc<RemoteSource>, sources: &[&String]) -> Self {
+        let prefix = source.dialer.prefix.as_ref().map(|prefix| format!("{prefix}_"));
+        let all = sources.iter().map(|name| crate::names::prefix(name) + "_");
+        let is_longer = |other: &String| {
+            prefix.as_ref().is_some_and(|own| other.starts_with(own) && other != own)
+        };
+        Self {
+            longer_prefixes: all.filter(is_longer).collect(),
+            source,
+            prefix,
+            is_only_source: sources.len() == 1,
+            catalogs: LruCache::new(MAX_CATALOGS).into(),
+        }
+    }
+
+    /// Whether no other source could serve the request, so that this one's failure is its answer.
+    fn is_needed_for(&self, subject: &str) -> bool {
+        let begins = |prefix: &String| subject.starts_with(prefix);
+        self.is_only_source
+            || (self.prefix.iter().any(begins) && !self.longer_prefixes.iter().any(begins))
+    }
+
+    async fn listing(&self, context: &Context, is_needed: bool) -> Result<Arc<Listing>> {
+        let deadline =
+            |link: &Link| link.started + if is_needed { START_WAIT } else { FIRST_LIST_WAIT };
+        let link = self.source.link_for(context, deadline).await?;
+        link.first_attempt(deadline(&link)).await;
+        let view = link.view();
+        view.listing.clone().ok_or_else(|| match &view.failure {
+            Some(failure) => self.source.explain(failure),
+            None => Error::new(format!("{} is still starting.", self.source.dialer.name)),
+        })
+    }
+
+    fn compile(&self, listing: &Listing, context: &Context) -> Result<Catalog> {
+        let mut group = Group::new();
+        for item in &listing.items {
+            let relay = Arc::new(RemoteItem::new(self.source.clone(), item));
+            group = group.relayed(item.kind, item.definition.parse()?, relay);
+        }
+        let (catalog, skipped) = Catalog::skipping_invalid(group, context);
+        for error in skipped {
+            log(&self.source.dialer.name, format_args!("{:.400}", error.to_string()));
+        }
+        Ok(catalog)
+    }
+}
+
+#[async_trait]
+impl Provider for RemoteProvider {
+    async fn catalog(&self, context: &Context) -> Result<Catalog> {
+        let is_needed = self.is_needed_for(context.subject());
+        let listing = match self.listing(context, is_needed).await {
+            Ok(listing) => listing,
+            Err(error) if is_needed => return Err(error),
+            Err(_) => return Ok(Catalog::default()),
+        };
+        let mut catalogs = self.catalogs.lock();
+        if let Some(catalog) = catalogs.get(&listing.digest) {
+            return Ok(catalog.clone());
+        }
+        let catalog = self.compile(&listing, context)?;
+        catalogs.insert(listing.digest, catalog.clone());
+        Ok(catalog)
+    }
+
+    fn cached(&self, _: CallerKey) -> Option<Catalog> {
+        let digest = self.source.link_for_all()?.view().listing.as_ref()?.digest;
+        self.catalogs.lock().get(&digest).cloned()
+    }
+
+    fn may_offer(&self, name_or_uri: &str) -> bool {
+        self.prefix.as_ref().is_none_or(|prefix| {
+            name_or_uri.starts_with(prefix) || name_or_uri.contains([':', '/', '{'])
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! An MCP server among the sources, and which of its links each caller uses.
+
+use super::connection::Owner;
+use super::dial::Dialer;
+use super::link::Link;
+use super::listing::Listing;
+use super::pool::{Key, Pool};
+use super::supervisor::Failure;
+use crate::config::{Address, McpSource};
+use crate::host::Shared;
+use crate::status::{SourceStatus, State};
+use parking_lot::Mutex;
+use sluicegate::{CallerKey, Context, Error, Forwarded, FromContext, Rejection, Result};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct RemoteSource {
+    pub(super) dialer: Arc<Dialer>,
+    /// It is not there if the source cannot start without a caller.
+    shared_link: Option<Arc<Link>>,
+    own_links: Mutex<Pool<Link>>,
+}
+
+impl RemoteSource {
+    /// `replaced` is what had this name before a reload.
+    pub(crate) fn start(
+        name: &str,
+        settings: McpSource,
+        shared: &Arc<Shared>,
+        replaced: Option<&Self>,
+    ) -> Result<Arc<Self>> {
+        let dialer = Arc::new(Dialer::new(name, settings, shared.clone())?);
+        let shared_link = (!dialer.settings.is_per_caller).then(|| Link::start(&dialer, None));
+        if let Some((new, old)) =
+            shared_link.as_ref().zip(replaced.and_then(|old| old.shared_link.as_ref()))
+        {
+            new.inherit(old);
+        }
+        let own_links = Pool::new(dialer.settings.max_callers).into();
+        let source = Arc::new(Self { dialer, shared_link, own_links });
+        tokio::spawn(expire_links(Arc::downgrade(&source)));
+        Ok(source)
+    }
+
+    pub(crate) fn settings(&self) -> &McpSource {
+        &self.dialer.settings
+    }
+
+    /// The shared link, if every caller may use it. An older server's session is never shared.
+    pub(super) fn link_for_all(&self) -> Option<&Arc<Link>> {
+        self.shared_link.as_ref().filter(|link| {
+            link.is_private
+                || self.settings().is_command()
+                || link.view().connection.as_ref().is_none_or(|it| it.revision.is_stateless())
+        })
+    }
+
+    /// The caller's link. It waits until `deadline` to learn the source's era.
+    pub(super) async fn link_for(
+        &self,
+        context: &Context,
+        deadline: impl Fn(&Link) -> Instant,
+    ) -> Result<Arc<Link>> {
+        if let Some(link) = self.shared_link.as_ref().filter(|link| link.view().listing.is_none()) {
+            link.first_attempt(deadline(link)).await;
+        }
+        if let Some(link) = self.link_for_all() {
+            return Ok(link.clone());
+        }
+        let mut key = Key { owner: Owner::of(context), credentials: self.credentials(context)? };
+        // A process is dear, so a caller who can be told from others has one for all their sessions.
+        if self.settings().is_command() && key.owner.caller != CallerKey::ANONYMOUS {
+            key.owner.session = None;
+        }
+        let start = || Link::start(&self.dialer, Some(key.credentials.clone()));
+        self.own_links.lock().get(&key, Instant::now(), start).ok_or_else(|| {
+            Error::unavailable(format!(
+                "{} is busy with as many callers as it may have. Try again later.",
+                self.dialer.name
+            ))
+        })
+    }
+
+    fn credentials(&self, context: &Context) -> Result<Vec<String>> {
+        let forwarded = Forwarded::from_context(context)?;
+        let values = self
+            .settings()
+            .forwards
+            .iter()
+            .map(|forward| forwarded.require(&forward.header, &self.dialer.name));
+        values.map(|value| Ok(value?.expose().to_owned())).collect()
+    }
+
+    /// What a caller is told of a failure. Only a refusal of their own credential becomes a status.
+    pub(super) fn explain(&self, failure: &Failure) -> Error {
+        let (name, settings) = (&self.dialer.name, self.settings());
+        let is_callers = !settings.forwards.is_empty();
+        match failure.status {
+            Some(401) if is_callers => Rejection::unauthorized(name).into(),
+            Some(403) if is_callers && !settings.forbidden_as_tool_error => {
+                Rejection::forbidden(name).into()
+            }
+            Some(403) if is_callers => {
+                Error::new(format!("{name} does not allow this with your credential (403)."))
+            }
+            Some(status @ (401 | 403)) => Error::new(format!(
+                "{name} refused the gateway's own credential ({status}). Signing in will not help; tell the operator."
+            )),
+            Some(429) => {
+                Error::new(format!("{name} is limiting requests. Wait before you try again."))
+            }
+            Some(status) if status != 200 => {
+                Error::new(format!("{name} answered with HTTP status {status}."))
+            }
+            _ => {
+                Error::new(format!("{name} is not available: {}.", self.conceal(&failure.message)))
+            }
+        }
+    }
+
+    /// Leaves out the configured credentials, which a source may quote in an error.
+    fn conceal(&self, message: &str) -> String {
+        let secrets = match &self.settings().address {
+            Address::Command { env, .. } => Vec::from_iter(env.iter().map(|(_, value)| &**value)),
+            Address::Url { url, headers, .. } => {
+                let tokens = headers.iter().filter_map(|(_, value)| value.rsplit(' ').next());
+                tokens.chain(url.query()).chain([url.path()]).collect()
+            }
+        };
+        let long = secrets.into_iter().filter(|secret| secret.len() >= 8);
+        long.fold(message.to_owned(), |message, secret| message.replace(secret, "[hidden]"))
+    }
+
+    /// Waits until the first attempt to start has ended, or the deadline.
+    pub(crate) async fn settle(&self, deadline: Instant) {
+        if let Some(link) = &self.shared_link {
+            link.first_attempt(deadline).await;
+        }
+    }
+
+    pub(crate) fn listing(&self) -> Option<Arc<Listing>> {
+        self.shared_link.as_ref()?.view().listing.clone()
+    }
+
+    pub(crate) fn instructions(&self) -> Option<String> {
+        self.listing()?.instructions.clone()
+    }
+
+    pub(crate) fn gateways_behind(&self) -> Vec<String> {
+        self.listing().map(|listing| listing.gateways.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn status(&self) -> SourceStatus {
+        let mut status = match &self.shared_link {
+            Some(link) => link.view().status(&self.dialer),
+            None => SourceStatus {
+                name: self.dialer.name.clone(),
+                state: State::OnDemand,
+                ..SourceStatus::default()
+            },
+        };
+        status.callers = self.own_links.lock().len();
+        status.last_error = status.last_error.map(|message| self.conceal(&message));
+        status
+    }
+}
+
+async fn expire_links(source: Weak<RemoteSource>) {
+    loop {
+        sleep(EXPIRY_INTERVAL).await;
+        let Some(source) = source.upgrade() else { return };
+        source.own_links.lock().expire(
+            Instant::now(),
+            source.settings().idle_timeout,
+            Link::is_watching,
+        );
+    }
+}

@@ -1,0 +1,100 @@
+//! Follows a stateless source's task, inside a task of the gateway's own.
+//!
+//! So the source's id stays here, and the gateway's rules say who may see the task, on any replica.
+
+use super::forward::{Failure, Forwarding, InputRequest};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde::Deserialize;
+use sluicegate::{Error, Explain, FromContext, RpcError, Task};
+use sluicegate_client::{Call, ErrorKind, RawJson, RawObject};
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+/// The pause between polls doubles from this up to the source's interval, so short tasks end soon.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+/// How long a source at a URL may be away before its task is given up.
+const OUTAGE: Duration = Duration::from_mins(1);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct TaskState {
+    status: String,
+    status_message: Option<String>,
+    poll_interval_ms: Option<u64>,
+    input_requests: Option<BTreeMap<String, InputRequest>>,
+    result: Option<RawJson>,
+    error: Option<RpcError>,
+}
+
+struct CancelOnDrop(Option<Call<RawJson>>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        if let Some((cancel, runtime)) =
+            self.0.take().zip(tokio::runtime::Handle::try_current().ok())
+        {
+            runtime.spawn(cancel.first_result());
+        }
+    }
+}
+
+pub(super) async fn follow_task(
+    call: &Forwarding<'_>,
+    created: &RawObject,
+) -> Result<RawJson, Failure> {
+    let (client, context) = (&call.connection.client, &call.request.context);
+    let mut reference = RawObject::default();
+    reference.insert(
+        "taskId",
+        created.get("taskId").explain("The source gave a task with no id.")?.clone(),
+    );
+    let send =
+        |method, params: &RawObject| client.request(method, params.clone()).meta(call.meta.clone());
+    let mut cancellation = CancelOnDrop(Some(send("tasks/cancel", &reference)));
+    Task::from_context(context)?.start().await?;
+
+    let (mut asked, mut answers) = (HashSet::new(), FuturesUnordered::new());
+    let (mut pause, mut last_heard) = (FIRST_PAUSE, Instant::now());
+    let (mut message, mut messages) = (None, 0.0);
+    loop {
+        tokio::select! {
+            () = sleep(pause) => {}
+            Some(answered) = answers.next() => {
+                let (key, answer): (String, RawJson) = answered?;
+                let (mut responses, mut params) = (RawObject::default(), reference.clone());
+                responses.insert(key, answer);
+                params.insert("inputResponses", responses);
+                send("tasks/update", &params).first_result().await?;
+                pause = FIRST_PAUSE;
+            }
+        }
+        let task: TaskState = match send("tasks/get", &reference).first_result().await {
+            Ok(state) => state.parse().explain("The source gave a task that is not valid.")?,
+            Err(error) if error.kind() == ErrorKind::Connect && last_heard.elapsed() < OUTAGE => {
+                continue;
+            }
+            Err(error) => return Err(error.into()),
+        };
+        if !matches!(&*task.status, "working" | "input_required") {
+            cancellation.0 = None;
+            return match (task.result, task.error) {
+                (Some(result), _) if task.status == "completed" => Ok(result),
+                (_, Some(error)) => Err(Error::from(error).into()),
+                _ => Err(Error::new(format!("The source's task is {:.100}.", task.status)).into()),
+            };
+        }
+        let interval = Duration::from_millis(task.poll_interval_ms.unwrap_or(1000));
+        (pause, last_heard) = ((pause * 2).min(interval).max(FIRST_PAUSE), Instant::now());
+        if task.status_message != message {
+            (message, messages) = (task.status_message, messages + 1.0);
+            context.report(messages, None, message.as_deref());
+        }
+        for (key, question) in task.input_requests.unwrap_or_default() {
+            if asked.insert(key.clone()) {
+                answers.push(call.ask(key, question));
+            }
+        }
+    }
+}
