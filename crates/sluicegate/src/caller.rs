@@ -87,7 +87,7 @@ pub(crate) struct HttpCaller {
     /// Whether the server verifies tokens, so that a 401 sends a client to sign in.
     pub(crate) can_sign_in: bool,
     /// Whether a gateway in front has checked the credentials, so that they cannot be made up.
-    pub(crate) is_vouched_for: bool,
+    pub(crate) is_behind_gateway: bool,
 }
 
 #[derive(Clone)]
@@ -164,7 +164,7 @@ impl Caller {
     /// Anyone can make up a credential, so one that nobody has checked earns no share of its own.
     pub(crate) fn share(&self, forwarded: &ForwardedHeaders) -> CallerKey {
         let Self::Http(caller) = self else { return CallerKey::ANONYMOUS };
-        let is_checked = caller.is_vouched_for || self.identity().is_some();
+        let is_checked = caller.is_behind_gateway || self.identity().is_some();
         match is_checked.then(|| self.key(forwarded)) {
             Some(key) if key != CallerKey::ANONYMOUS => key,
             _ => CallerKey::of_address(caller.address),

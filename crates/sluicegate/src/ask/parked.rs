@@ -124,24 +124,24 @@ impl Parking {
         self: &Arc<Self>,
         mut reader: RoundReader,
         revision: Revision,
-        patience: Duration,
+        answer_timeout: Duration,
         seal: impl Fn(&ParkedState) -> String + Send + Sync + 'static,
     ) -> String {
         let mut state = ParkedState {
             call: unguessable_id().into(),
             round: 1,
-            expires_ms: unix_millis_after(patience),
+            expires_ms: unix_millis_after(answer_timeout),
         };
         let (parking, mut waiter, sealed) = (self.clone(), self.waiter(&state), seal(&state));
         self.background.spawn(async move {
             // The handler is not polled while it waits, so it does nothing behind its caller's back.
-            while let Some(answers) = parking.answers(waiter, patience).await {
+            while let Some(answers) = parking.answers(waiter, answer_timeout).await {
                 reader.answer(answers);
                 let finished = parking.run_round(&mut reader, &state).await;
                 let next = ParkedState {
                     call: state.call.clone(),
                     round: state.round + 1,
-                    expires_ms: unix_millis_after(patience),
+                    expires_ms: unix_millis_after(answer_timeout),
                 };
                 waiter = parking.waiter(&next);
                 let Some(outcome) = finished else {
@@ -165,8 +165,9 @@ impl Parking {
     }
 
     /// `None` if none come in time, or the call is cancelled, or the server stops.
-    async fn answers(&self, mut waiter: Waiter, patience: Duration) -> Option<Answers> {
-        let answers = self.shutdown.stopping.run_until_cancelled(within(patience, waiter.wait()));
+    async fn answers(&self, mut waiter: Waiter, answer_timeout: Duration) -> Option<Answers> {
+        let answers =
+            self.shutdown.stopping.run_until_cancelled(within(answer_timeout, waiter.wait()));
         serde_json::from_str(answers.await???.ok()?.get()).ok()
     }
 

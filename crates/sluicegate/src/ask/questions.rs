@@ -19,7 +19,7 @@ pub(super) type Answers = BTreeMap<String, Box<RawValue>>;
 
 pub(crate) struct Questions {
     /// How long the client has to answer.
-    patience: Duration,
+    answer_timeout: Duration,
     question_keys: Mutex<UniqueKeys>,
     memo_keys: Mutex<UniqueKeys>,
     /// Is there if the handler may run again, and must then find its answers.
@@ -96,17 +96,17 @@ pub(super) fn digest(mut prefix: Vec<u8>, value: &Value) -> String {
 
 impl Questions {
     /// For a handler that runs only once.
-    pub(crate) fn new(patience: Duration) -> Self {
+    pub(crate) fn new(answer_timeout: Duration) -> Self {
         Self {
-            patience,
+            answer_timeout,
             question_keys: Mutex::default(),
             memo_keys: Mutex::default(),
             history: Mutex::default(),
         }
     }
 
-    pub(super) fn with_history(patience: Duration, history: History) -> Self {
-        Self { history: Mutex::new(Some(history)), ..Self::new(patience) }
+    pub(super) fn with_history(answer_timeout: Duration, history: History) -> Self {
+        Self { history: Mutex::new(Some(history)), ..Self::new(answer_timeout) }
     }
 
     /// What the next round must bring back; `None` if the handler may not run again.
@@ -137,13 +137,15 @@ impl Questions {
         let _no_writes = context.0.writes.open_question();
         let _no_deadline = context.0.deadline.pause();
         context.0.outbox.push(Event::Question(Box::new(question)));
-        Err(Error::new(match tokio::time::timeout(self.patience, answered).await {
+        Err(Error::new(match tokio::time::timeout(self.answer_timeout, answered).await {
             Ok(Ok(Ok(answer))) => return Ok(answer),
             Ok(Ok(Err(refusal))) => {
                 format!("The client failed to answer {method}: {:.400}", refusal.message)
             }
             Ok(Err(_)) => format!("The client cannot be sent {method} on this connection."),
-            Err(_) => format!("The client did not answer {method} within {:?}.", self.patience),
+            Err(_) => {
+                format!("The client did not answer {method} within {:?}.", self.answer_timeout)
+            }
         }))
     }
 

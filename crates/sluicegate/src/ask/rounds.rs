@@ -16,7 +16,7 @@ use std::time::Duration;
 /// What a server needs to end rounds and to begin the next.
 pub(crate) struct Rounds {
     pub(crate) keys: KeyRing,
-    pub(crate) patience: Duration,
+    pub(crate) answer_timeout: Duration,
     pub(crate) parking: Arc<Parking>,
 }
 
@@ -74,8 +74,10 @@ impl Rounds {
         let Some(sealed) = request.params.get_non_null("requestState") else {
             // A write must wait for a question that was really shown.
             let questions = match may_write {
-                true => Questions::new(self.patience),
-                false => Questions::with_history(self.patience, History::volunteered(answers)),
+                true => Questions::new(self.answer_timeout),
+                false => {
+                    Questions::with_history(self.answer_timeout, History::volunteered(answers))
+                }
             };
             return Ok(Round::Run { questions: questions.into(), claim: None, is_first });
         };
@@ -94,7 +96,7 @@ impl Rounds {
                 let key = digest(sealed.into(), &Value::Null);
                 let lifetime = Duration::from_millis(remaining) + Duration::from_mins(1);
                 Ok(Round::Run {
-                    questions: Questions::with_history(self.patience, history).into(),
+                    questions: Questions::with_history(self.answer_timeout, history).into(),
                     claim: Some(RoundClaim::new(self.parking.storage.clone(), key, lifetime)),
                     is_first: false,
                 })
@@ -126,14 +128,14 @@ impl Rounds {
         let questions = reader.input_requests();
         let state = match history.filter(|_| context.0.writes.close_if_unwritten()) {
             Some(mut history) => {
-                history.expires_ms = unix_millis_after(self.patience);
+                history.expires_ms = unix_millis_after(self.answer_timeout);
                 self.seal(StateFormat::History, &history, &binding.digest())
             }
             None => {
                 let (rounds, binding) = (self.clone(), binding.digest());
                 let seal =
                     move |state: &ParkedState| rounds.seal(StateFormat::Parked, state, &binding);
-                self.parking.park(reader, context.revision(), self.patience, seal)
+                self.parking.park(reader, context.revision(), self.answer_timeout, seal)
             }
         };
         Ok(Payload::InputRequired { questions, state }).into()

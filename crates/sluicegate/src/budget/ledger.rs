@@ -13,12 +13,12 @@ pub(crate) struct RecordLedger {
     lifetime: Duration,
     used: usize,
     /// From least to most recently used, which is also the order in which they expire.
-    records: LinkedHashMap<Arc<str>, Entry>,
+    records: LinkedHashMap<Arc<str>, LedgerEntry>,
     accounts: HashMap<CallerKey, Account>,
     callers_by_weight: BTreeSet<(usize, CallerKey)>,
 }
 
-struct Entry {
+struct LedgerEntry {
     caller: CallerKey,
     weight: usize,
     expires: Instant,
@@ -69,7 +69,8 @@ impl RecordLedger {
         {
             evicted.push(victim);
         }
-        self.records.insert(key.clone(), Entry { caller, weight, expires: now + self.lifetime });
+        self.records
+            .insert(key.clone(), LedgerEntry { caller, weight, expires: now + self.lifetime });
         self.used += weight;
         self.edit_account(caller, |account| {
             account.weight += weight;

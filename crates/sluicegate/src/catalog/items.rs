@@ -136,14 +136,14 @@ impl Catalog {
     }
 
     fn insert(&mut self, kind: ItemKind, entry: Entry, shared: &Extensions) -> Result<Arc<Entry>> {
-        let needs = entry.endpoint.needs;
+        let needs = entry.handler.needs;
         if needs.questions && shared.get::<NeedsSealingKey>().is_some() {
             return Err(Error::new(
                 "it asks questions and the store is shared, so the replicas need one sealing key. Give each the same \
                  SLUICEGATE_SEALING_KEYS (try `openssl rand -hex 32`), or call Server::sealing_keys",
             ));
         }
-        if kind != ItemKind::Tool && needs.starts_task {
+        if kind != ItemKind::Tool && needs.controls_task_start {
             return Err(Error::new("only a tool can take Task"));
         }
         if kind == ItemKind::Method && needs.questions {
@@ -211,7 +211,7 @@ impl Catalog {
             let mut arguments =
                 spellings().find_map(|uri| entry.template.as_ref()?.arguments(uri))?;
             if let Some(taken) =
-                entry.endpoint.schema()["properties"].as_object().filter(|all| !all.is_empty())
+                entry.handler.schema()["properties"].as_object().filter(|all| !all.is_empty())
             {
                 arguments.retain(|name, _| taken.contains_key(name));
             }

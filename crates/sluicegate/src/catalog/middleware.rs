@@ -1,11 +1,11 @@
 //! An author's own code around every handler.
 
 use crate::error::Result;
-use crate::handler::{Context, Work};
+use crate::handler::{Context, HandlerFuture};
 use sluicegate_wire::Output;
 use std::sync::Arc;
 
-pub(crate) type Middleware = Arc<dyn Fn(Invocation, Next) -> Work + Send + Sync>;
+pub(crate) type Middleware = Arc<dyn Fn(Invocation, Next) -> HandlerFuture + Send + Sync>;
 
 /// The kind of handler that a call is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,11 +47,15 @@ pub struct Next {
     chain: Arc<[Middleware]>,
     position: usize,
     invocation: Invocation,
-    handler: Work,
+    handler: HandlerFuture,
 }
 
 impl Next {
-    pub(crate) fn new(chain: Arc<[Middleware]>, invocation: Invocation, handler: Work) -> Self {
+    pub(crate) fn new(
+        chain: Arc<[Middleware]>,
+        invocation: Invocation,
+        handler: HandlerFuture,
+    ) -> Self {
         Self { chain, position: 0, invocation, handler }
     }
 

@@ -2,7 +2,7 @@
 
 use super::admission::Slot;
 use crate::error::{Error, ErrorKind};
-use crate::handler::Work;
+use crate::handler::HandlerFuture;
 use std::panic::resume_unwind;
 use std::sync::{Arc, LazyLock};
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -12,7 +12,7 @@ use tracing::{Instrument, Span};
 static THREADS: LazyLock<std::io::Result<Runtime>> =
     LazyLock::new(|| Builder::new_current_thread().build());
 
-pub(super) fn on_a_thread(work: Work, slot: Arc<Slot>) -> Work {
+pub(super) fn on_a_thread(work: HandlerFuture, slot: Arc<Slot>) -> HandlerFuture {
     Box::pin(async move {
         let threads = THREADS
             .as_ref()

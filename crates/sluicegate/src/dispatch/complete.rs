@@ -73,18 +73,18 @@ pub(super) fn complete(
         return invoke(context, Job::new(Target::Completion, entry, &entry.key, params));
     }
     let Argument { name, value } = &asked.argument;
-    if let Some((_, endpoint)) = entry.completers.iter().find(|(argument, _)| argument == name) {
+    if let Some((_, handler)) = entry.completers.iter().find(|(argument, _)| argument == name) {
         let others =
             asked.context.as_ref().and_then(|filled| filled.arguments.clone()).unwrap_or_default();
         let partial = json!({ "value": value, "arguments": others });
         let mut tape = Tape::new();
         let job = Job::new(Target::Completion, entry, &entry.key, tape.hold(&partial));
-        return invoke(context, Job { endpoint, ..job });
+        return invoke(context, Job { handler, ..job });
     }
     context.snapshot.policy.admit(entry, context.caller.identity())?;
     let typed = value.to_lowercase();
     let choices =
-        entry.endpoint.schema()["properties"][name]["enum"].as_array().into_iter().flatten();
+        entry.handler.schema()["properties"][name]["enum"].as_array().into_iter().flatten();
     let values = choices
         .filter_map(Value::as_str)
         .filter(|choice| choice.to_lowercase().starts_with(&typed));

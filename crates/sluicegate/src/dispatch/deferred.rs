@@ -105,7 +105,7 @@ pub(super) fn after_providers(
         let catalogs = match within(owned.server.limits.call_time, catalogs).await {
             Some(Ok(catalogs)) => catalogs,
             Some(Err(error)) => {
-                return Outcome::from(Err(super::outcome::to_rpc_error(error, &asking)));
+                return Outcome::from(Err(super::outcome::listing_error(error, &asking)));
             }
             None => {
                 return Err(RpcError::unavailable(

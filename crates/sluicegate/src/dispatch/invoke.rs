@@ -9,7 +9,9 @@ use crate::ask::{Binding, Questions, Round};
 use crate::call::{Effect, RunningCall, Started};
 use crate::catalog::{Invocation, Next, Target};
 use crate::error::Error;
-use crate::handler::{Context, Endpoint, Entry, RelayedParts, RequestMeta, TaskSupport, Work};
+use crate::handler::{
+    Context, Entry, ErasedHandler, HandlerFuture, RelayedParts, RequestMeta, TaskSupport,
+};
 use crate::tasks::{MayBecomeTask, Task, require_extension, run_as_task};
 use futures_util::FutureExt;
 use http::Extensions;
@@ -27,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 pub(super) struct Job<'a> {
     pub(super) target: Target,
     pub(super) entry: &'a Arc<Entry>,
-    pub(super) endpoint: &'a Endpoint,
+    pub(super) handler: &'a ErasedHandler,
     pub(super) subject: &'a str,
     pub(super) arguments: Node<'a>,
 }
@@ -39,7 +41,7 @@ impl<'a> Job<'a> {
         subject: &'a str,
         arguments: Node<'a>,
     ) -> Self {
-        Self { target, entry, endpoint: &entry.endpoint, subject, arguments }
+        Self { target, entry, handler: &entry.handler, subject, arguments }
     }
 }
 
@@ -140,13 +142,13 @@ fn prepare_questions(
     locals: &mut Extensions,
 ) -> Result<Questioning, RpcError> {
     // Middleware can ask too.
-    let may_ask = job.endpoint.needs.questions || !request.snapshot.policy.middleware.is_empty();
+    let may_ask = job.handler.needs.questions || !request.snapshot.policy.middleware.is_empty();
     if !may_ask || !matches!(job.target, Target::Tool | Target::Prompt | Target::Resource) {
         return Ok(Questioning::Direct);
     }
     let rounds = &request.server.rounds;
     if !request.revision.is_stateless() {
-        locals.insert(Arc::new(Questions::new(rounds.patience)));
+        locals.insert(Arc::new(Questions::new(rounds.answer_timeout)));
         return Ok(Questioning::Direct);
     }
     let binding = Binding {
@@ -185,7 +187,7 @@ fn call_context(
     mut locals: Extensions,
     has_rounds: bool,
 ) -> Result<Option<Context>, RpcError> {
-    let (needs, meta) = (job.endpoint.needs, &request.request.meta);
+    let (needs, meta) = (job.handler.needs, &request.request.meta);
     let may_become_task = match job.entry.task {
         TaskSupport::Never => false,
         support => {
@@ -227,14 +229,14 @@ fn assemble(
     job: &Job<'_>,
     context: Option<&Context>,
     thread_slot: Option<Arc<Slot>>,
-) -> Result<Work, RpcError> {
+) -> Result<HandlerFuture, RpcError> {
     let middleware = &request.snapshot.policy.middleware;
     // A policy and a gateway must judge what the handler gets, not a spelling that is repaired into it.
     let inspect = |arguments: Node<'_>| -> Result<_, RpcError> {
         check_mirrored(request, job, arguments)?;
-        Ok((!middleware.is_empty()).then(|| job.endpoint.with_defaults(arguments)))
+        Ok((!middleware.is_empty()).then(|| job.handler.with_defaults(arguments)))
     };
-    let (mut work, shown) = match job.endpoint.start(job.arguments, context, inspect) {
+    let (mut work, shown) = match job.handler.start(job.arguments, context, inspect) {
         Ok((work, shown)) => (work, shown?),
         Err(error) => {
             check_mirrored(request, job, job.arguments)?;
@@ -247,7 +249,7 @@ fn assemble(
     }
     if let Some(context) = context {
         let starts_as_task =
-            job.entry.task != TaskSupport::Never && !job.endpoint.needs.starts_task;
+            job.entry.task != TaskSupport::Never && !job.handler.needs.controls_task_start;
         let is_run_again = job.entry.may_write && context.has_round_claim();
         if starts_as_task || is_run_again {
             work =
@@ -261,7 +263,7 @@ async fn after_preliminaries(
     context: Context,
     starts_as_task: bool,
     is_run_again: bool,
-    work: Work,
+    work: HandlerFuture,
 ) -> crate::error::Result<sluicegate_wire::Output> {
     // This state makes the tool run again from its start. Claim the round first, so that a second
     // copy of the request cannot run it too.
@@ -279,8 +281,8 @@ fn with_middleware(
     job: &Job<'_>,
     context: Option<&Context>,
     arguments: Option<String>,
-    handler: Work,
-) -> Work {
+    handler: HandlerFuture,
+) -> HandlerFuture {
     let (Some(context), Some(arguments)) = (context, arguments) else { return handler };
     let invocation = Invocation {
         target: job.target,
@@ -311,7 +313,7 @@ fn check_mirrored(
 
 /// Awaits a handler until it returns, panics, passes its deadline, or the server stops.
 async fn supervise(
-    work: Work,
+    work: HandlerFuture,
     timeout: Duration,
     context: Option<&Context>,
     aborting: &CancellationToken,

@@ -63,7 +63,7 @@ fn page(
     let items = entries.iter().map(|entry| ListedItem {
         definition: &entry.definition,
         json: entry.relayed.as_ref().map(|(_, json)| &**json),
-        input_schema: (kind == ListKind::Tools).then(|| entry.endpoint.schema()),
+        input_schema: (kind == ListKind::Tools).then(|| entry.handler.schema()),
     });
     Ok(kind.page(items, next, list_cache(context), context.revision))
 }

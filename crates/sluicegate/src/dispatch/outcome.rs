@@ -148,7 +148,7 @@ impl CallInfo<'_> {
 }
 
 /// The error for a failure before any handler ran.
-pub(super) fn to_rpc_error(error: Error, context: &Context) -> RpcError {
+pub(super) fn listing_error(error: Error, context: &Context) -> RpcError {
     without_futile_sign_in(error.report("listing items"), Some(context)).into_protocol()
 }
 

@@ -77,7 +77,7 @@ impl ServerState {
         handle.start(snapshot, signals.clone())?;
 
         let snapshot = handle.snapshot();
-        let needs = || snapshot.catalog.entries().map(|entry| entry.endpoint.needs);
+        let needs = || snapshot.catalog.entries().map(|entry| entry.handler.needs);
         let is_dynamic = settings.is_dynamic
             || !snapshot.providers.is_empty()
             || needs().any(|needs| needs.handle);
@@ -106,7 +106,7 @@ impl ServerState {
             #[cfg(feature = "questions")]
             rounds: Arc::new(Rounds {
                 keys: settings.keys.unwrap_or_else(KeyRing::random),
-                patience: limits.question_time,
+                answer_timeout: limits.question_time,
                 parking: Arc::new(Parking {
                     storage: storage.clone(),
                     signals: signals.clone(),

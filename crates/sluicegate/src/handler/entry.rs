@@ -1,6 +1,6 @@
 //! An item that has been checked and is ready to serve.
 
-use super::endpoint::Endpoint;
+use super::erased::ErasedHandler;
 use super::item::{ItemSpec, TaskSupport};
 use super::template::Template;
 use crate::auth::{Gate, is_scope};
@@ -24,9 +24,9 @@ pub(crate) struct Entry {
     pub(crate) definition: Definition,
     /// For another server's item: its list, and its definition as that server wrote it.
     pub(crate) relayed: Option<(ListKind, Box<str>)>,
-    pub(crate) endpoint: Endpoint,
+    pub(crate) handler: ErasedHandler,
     /// Each with the argument that it completes.
-    pub(crate) completers: Vec<(String, Endpoint)>,
+    pub(crate) completers: Vec<(String, ErasedHandler)>,
     pub(crate) gate: Gate,
     pub(crate) timeout: Option<Duration>,
     pub(crate) is_blocking: bool,
@@ -54,8 +54,8 @@ impl Entry {
                 "{scope:?} is not one OAuth scope; give each its own .scope()"
             )));
         }
-        let endpoint = spec.function.compile(shared, may_write)?;
-        let arguments = endpoint.schema()["properties"].as_object().filter(|all| !all.is_empty());
+        let handler = spec.function.compile(shared, may_write)?;
+        let arguments = handler.schema()["properties"].as_object().filter(|all| !all.is_empty());
         let mut completers = Vec::new();
         for (argument, function) in spec.completers {
             if arguments.is_some_and(|all| !all.contains_key(&argument)) {
@@ -70,7 +70,7 @@ impl Entry {
             key: spec.key,
             definition: spec.definition,
             relayed: spec.relayed,
-            endpoint,
+            handler,
             completers,
             gate: spec.gate,
             timeout: spec.timeout,

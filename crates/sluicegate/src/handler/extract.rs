@@ -76,7 +76,7 @@ pub(crate) struct Needs {
     pub(crate) questions: bool,
     /// Whether it takes a `Handle`, so that the server can change.
     pub(crate) handle: bool,
-    pub(crate) starts_task: bool,
+    pub(crate) controls_task_start: bool,
     /// Whether another server runs it.
     pub(crate) relays: bool,
 }

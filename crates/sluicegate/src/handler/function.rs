@@ -8,7 +8,7 @@ use serde_json::Value;
 use sluicegate_wire::Output;
 
 /// A handler that has its arguments, and runs when it is polled.
-pub(crate) type Work = BoxFuture<'static, Result<Output>>;
+pub(crate) type HandlerFuture = BoxFuture<'static, Result<Output>>;
 
 /// A function that can serve an item whose result is `R`. It is implemented for you.
 #[diagnostic::on_unimplemented(
@@ -26,7 +26,7 @@ pub trait Handler<R, Marker>: Send + Sync + 'static {
 
     /// Decodes the arguments; `None` if they do not fit.
     #[doc(hidden)]
-    fn start(&self, input: &Input<'_>) -> Option<Work>;
+    fn start(&self, input: &Input<'_>) -> Option<HandlerFuture>;
 }
 
 /// What a handler of an item whose result is `R` may return: an [`IntoResult`], or a `Result` of one
@@ -129,7 +129,7 @@ macro_rules! handler {
                 T::Success::output_schema()
             }
 
-            fn start(&self, _input: &Input<'_>) -> Option<Work> {
+            fn start(&self, _input: &Input<'_>) -> Option<HandlerFuture> {
                 $(let $value = $Param::decode(_input, $position)?;)*
                 let function = self.clone();
                 Some(Box::pin(async move {

@@ -1,7 +1,7 @@
 //! What tools, prompts, resources and raw methods have in common.
 
 use super::arg::Arg;
-use super::endpoint::Function;
+use super::erased::Function;
 use super::function::Handler;
 use super::template::Template;
 use crate::auth::Gate;

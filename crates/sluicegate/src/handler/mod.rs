@@ -1,12 +1,12 @@
 //! Tools, prompts, resources and raw methods: arguments and extractors in, results out.
 //!
 //! An author builds an [`Item`] from a plain function. At start-up it is checked and compiled into
-//! an `Entry`, which holds its listed definition and an `Endpoint`: the function with its types erased.
+//! an `Entry`, which holds its listed definition and an `ErasedHandler`: the function with its types erased.
 
 mod arg;
 mod context;
-mod endpoint;
 mod entry;
+mod erased;
 mod extract;
 mod forwarded;
 mod function;
@@ -24,13 +24,13 @@ mod tool;
 pub use arg::Arg;
 pub use context::{CallRecord, Context};
 pub(crate) use context::{CallState, ClientProfile, RelayedParts};
-pub(crate) use endpoint::Endpoint;
 pub(crate) use entry::Entry;
+pub(crate) use erased::ErasedHandler;
 pub use extract::{AsyncFromContext, Extension, FromContext, RequestMeta, Setup, State};
 pub use forwarded::Forwarded;
 #[cfg(feature = "upstream")]
 pub(crate) use forwarded::missing_credential;
-pub(crate) use function::Work;
+pub(crate) use function::HandlerFuture;
 pub use function::{Handler, HandlerOutput};
 pub use item::{IntoItem, Item, Method};
 pub(crate) use item::{ItemSpec, TaskSupport};

@@ -1,10 +1,10 @@
 //! Items that another server defines and runs.
 
 use super::context::{Context, RelayedParts};
-use super::endpoint::Function;
 use super::entry::Entry;
+use super::erased::Function;
 use super::extract::{FromContext, Setup};
-use super::function::Work;
+use super::function::HandlerFuture;
 use super::item::{ItemSpec, TaskSupport};
 use super::param::Input;
 use crate::ask::Ask;
@@ -90,11 +90,11 @@ impl ItemSpec {
 
 /// The other server decides whether a call becomes a task.
 fn prepare_tool(setup: &mut Setup<'_>) -> Result {
-    setup.needs.starts_task = true;
+    setup.needs.controls_task_start = true;
     Ask::prepare(setup)
 }
 
-fn start(relay: &Arc<dyn Relay>, input: &Input<'_>) -> Option<Work> {
+fn start(relay: &Arc<dyn Relay>, input: &Input<'_>) -> Option<HandlerFuture> {
     let (relay, context) = (relay.clone(), input.context?.clone());
     let RelayedParts { method, meta, is_subscribing } = context.0.locals.get().cloned()?;
     let arguments = input.arguments.to_raw();

@@ -112,7 +112,7 @@ pub(crate) fn compile_tool(spec: ItemSpec, shared: &Extensions) -> Result<Entry>
     }
     let output_validator = spec.output_validator;
     let mut entry = Entry::compile_named(spec, shared, !is_read_only)?;
-    let schema = entry.endpoint.schema();
+    let schema = entry.handler.schema();
     for (name, _) in schema["properties"].as_object().into_iter().flatten() {
         check_portable("argument", name)?;
     }
@@ -125,7 +125,7 @@ pub(crate) fn compile_tool(spec: ItemSpec, shared: &Extensions) -> Result<Entry>
                 Some(add_validator(Checker::unvalidated(output.clone().into(), false))?);
         }
     }
-    if entry.endpoint.needs.starts_task && entry.task == TaskSupport::Never {
+    if entry.handler.needs.controls_task_start && entry.task == TaskSupport::Never {
         entry.task = TaskSupport::Optional;
     }
     if entry.task != TaskSupport::Never && entry.timeout.is_some() {

@@ -43,7 +43,7 @@ impl FromContext for Task {
     }
 
     fn prepare(setup: &mut Setup<'_>) -> Result {
-        setup.needs.starts_task = true;
+        setup.needs.controls_task_start = true;
         Ok(())
     }
 }

@@ -37,7 +37,7 @@ pub enum Grant {
     },
 }
 
-struct Exchange {
+struct TokenExchange {
     issuer: Issuer,
     grant: Grant,
     /// By the caller's token, so that a narrower token never gets a wider one's grant.
@@ -58,7 +58,7 @@ impl Credential {
                 "token exchange needs this server's own client id and secret at the issuer",
             ));
         }
-        Ok(Self(Arc::new(Exchange { issuer, grant, tokens: TokenCache::new(CALLERS_KEPT) })))
+        Ok(Self(Arc::new(TokenExchange { issuer, grant, tokens: TokenCache::new(CALLERS_KEPT) })))
     }
 }
 
@@ -66,7 +66,7 @@ fn presented(context: &Context) -> Option<&str> {
     context.http_request()?.extensions.get::<PresentedToken>()?.bearer()
 }
 
-impl Exchange {
+impl TokenExchange {
     async fn ask(&self, token: &str, upstream: &str) -> Result<(Secret, Instant)> {
         let (mut fields, scopes) = match &self.grant {
             Grant::Exchange { audience, scopes } => {
@@ -149,7 +149,7 @@ impl Exchange {
 }
 
 #[async_trait]
-impl CredentialSource for Exchange {
+impl CredentialSource for TokenExchange {
     async fn get(&self, context: &Context, upstream: &str) -> Result<Secret> {
         let token = presented(context).ok_or_else(|| {
             sign_in_again(

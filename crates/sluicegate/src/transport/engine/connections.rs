@@ -37,7 +37,7 @@ pub(super) struct Activity {
     pub(super) ended: AtomicUsize,
     /// How many response bodies wait for hyper to poll them. An HTTP/2 client can stall one through
     /// flow control, without ever blocking the socket.
-    pub(super) held_back: AtomicUsize,
+    pub(super) awaiting_poll: AtomicUsize,
     /// Whether the client may still be sending a body that was refused.
     pub(super) may_have_unread_body: AtomicBool,
     /// Fires at shutdown, or when the connection is evicted.
@@ -158,7 +158,7 @@ impl OpenConnections {
 impl Connection {
     /// How many of `wanted` bytes the memory budget allows to be read now.
     pub(super) fn read_allowance(&mut self, wanted: usize) -> usize {
-        if self.cover(wanted) { wanted } else { FIRST_BUFFER_BYTES + self.buffer.amount() }
+        if self.reserve_buffer(wanted) { wanted } else { FIRST_BUFFER_BYTES + self.buffer.amount() }
     }
 
     /// Reserves memory for an unfinished head of `bytes`. The error is the response that refuses
@@ -168,11 +168,11 @@ impl Connection {
             return Err(HEAD_TOO_LARGE);
         }
         // The buffer doubles as it fills.
-        if self.cover(2 * bytes) { Ok(()) } else { Err(BUSY) }
+        if self.reserve_buffer(2 * bytes) { Ok(()) } else { Err(BUSY) }
     }
 
     /// Reserves memory for a read buffer of `bytes`, and says whether the budget had room.
-    fn cover(&mut self, bytes: usize) -> bool {
+    fn reserve_buffer(&mut self, bytes: usize) -> bool {
         self.buffer.try_grow(bytes.saturating_sub(FIRST_BUFFER_BYTES + self.buffer.amount()))
     }
 }

@@ -1,9 +1,9 @@
 //! The default engine: HTTP/1.1 and HTTP/2 on hyper.
 
 use super::adapter::HttpEngine;
-use super::connection::{InFlight, TimedSocket};
 use super::connections::{BUSY, Connection, Connections, MAX_HEAD_BYTES};
 use super::listener::Listener;
+use super::timeouts::{InFlight, TimedSocket};
 use crate::dispatch::ServerState;
 use crate::error::Result;
 use crate::limits::Limits;

@@ -7,12 +7,12 @@ mod adapter;
 #[cfg(feature = "axum")]
 mod axum;
 #[cfg(feature = "hyper")]
-mod connection;
-#[cfg(feature = "hyper")]
 mod connections;
 #[cfg(feature = "hyper")]
 mod hyper;
 mod listener;
+#[cfg(feature = "hyper")]
+mod timeouts;
 #[cfg(feature = "tls")]
 mod tls;
 #[cfg(feature = "tower")]

@@ -47,7 +47,7 @@ impl HttpService {
             request,
             address,
             can_sign_in,
-            is_vouched_for: endpoint.is_behind_gateway,
+            is_behind_gateway: endpoint.is_behind_gateway,
         };
         let path = caller.request.uri.path();
         if path.strip_suffix('/').unwrap_or(path) != endpoint.path {

@@ -3,7 +3,7 @@
 use super::arg::Arg;
 use super::context::Context;
 use super::extract::{Needs, Setup};
-use super::function::{Handler, Work};
+use super::function::{Handler, HandlerFuture};
 use super::param::{ArgumentType, Input, NamedArgument, ParamKind};
 use crate::error::{Error, Result};
 use crate::schema::{
@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use sluicegate_wire::json::{Node, Tape};
 use std::sync::Arc;
 
-type Start = Box<dyn Fn(&Input<'_>) -> Option<Work> + Send + Sync>;
+type Start = Box<dyn Fn(&Input<'_>) -> Option<HandlerFuture> + Send + Sync>;
 
 /// A handler as its author gave it.
 pub(super) struct Function {
@@ -27,7 +27,7 @@ pub(super) struct Function {
 }
 
 /// A handler that is ready to be called.
-pub(crate) struct Endpoint {
+pub(crate) struct ErasedHandler {
     start: Start,
     params: Vec<ParamKind>,
     named: Vec<Option<NamedArgument>>,
@@ -49,7 +49,7 @@ impl Function {
     /// A handler that takes any arguments as they were sent.
     #[cfg(feature = "questions")]
     pub(super) fn relaying(
-        start: impl Fn(&Input<'_>) -> Option<Work> + Send + Sync + 'static,
+        start: impl Fn(&Input<'_>) -> Option<HandlerFuture> + Send + Sync + 'static,
         prepare: fn(&mut Setup<'_>) -> Result,
     ) -> Self {
         fn relays(setup: &mut Setup<'_>) -> Result {
@@ -60,7 +60,7 @@ impl Function {
         Self { start: Box::new(start), params, args: Vec::new(), schema: None }
     }
 
-    pub(super) fn compile(self, shared: &Extensions, may_write: bool) -> Result<Endpoint> {
+    pub(super) fn compile(self, shared: &Extensions, may_write: bool) -> Result<ErasedHandler> {
         let Self { start, params, args, schema } = self;
         let mut setup = Setup { shared, needs: Needs::default() };
         for param in &params {
@@ -88,7 +88,7 @@ impl Function {
             checker = checker.for_writes();
         }
         let named = args.into_iter().map(|arg| arg.map(named_argument)).collect();
-        Ok(Endpoint { start, params, named, listed_schema, checker, needs: setup.needs })
+        Ok(ErasedHandler { start, params, named, listed_schema, checker, needs: setup.needs })
     }
 }
 
@@ -213,7 +213,7 @@ fn require_plain_object(mut schema: Value) -> Result<Value> {
     Ok(schema)
 }
 
-impl Endpoint {
+impl ErasedHandler {
     /// The schema as clients see it.
     pub(crate) fn schema(&self) -> &Value {
         &self.listed_schema
@@ -226,7 +226,7 @@ impl Endpoint {
         sent: Node<'_>,
         context: Option<&Context>,
         inspect: impl FnOnce(Node<'_>) -> T,
-    ) -> Result<(Work, T)> {
+    ) -> Result<(HandlerFuture, T)> {
         let decode = |arguments: Node<'_>| {
             let input = Input { arguments, named: &self.named, context };
             arguments.is_object().then(|| (self.start)(&input))?

@@ -34,8 +34,8 @@ impl InFlight {
         response: http::Response<B>,
     ) -> http::Response<ResponseBody<B>> {
         self.0.may_have_unread_body.store(!response.status().is_success(), Relaxed);
-        self.0.held_back.fetch_add(1, Relaxed);
-        response.map(|body| ResponseBody { body, request: self, is_held_back: true })
+        self.0.awaiting_poll.fetch_add(1, Relaxed);
+        response.map(|body| ResponseBody { body, request: self, is_awaiting_poll: true })
     }
 }
 
@@ -50,13 +50,13 @@ pub(super) struct ResponseBody<B> {
     body: B,
     request: InFlight,
     /// Whether it waits for hyper to poll it, as opposed to waiting for the handler's next event.
-    is_held_back: bool,
+    is_awaiting_poll: bool,
 }
 
 impl<B> ResponseBody<B> {
-    fn set_held_back(&mut self, is_held_back: bool) {
-        let count = &self.request.0.held_back;
-        match (std::mem::replace(&mut self.is_held_back, is_held_back), is_held_back) {
+    fn set_awaiting_poll(&mut self, is_awaiting_poll: bool) {
+        let count = &self.request.0.awaiting_poll;
+        match (std::mem::replace(&mut self.is_awaiting_poll, is_awaiting_poll), is_awaiting_poll) {
             (false, true) => _ = count.fetch_add(1, Relaxed),
             (true, false) => _ = count.fetch_sub(1, Relaxed),
             _ => {}
@@ -66,7 +66,7 @@ impl<B> ResponseBody<B> {
 
 impl<B> Drop for ResponseBody<B> {
     fn drop(&mut self) {
-        self.set_held_back(false);
+        self.set_awaiting_poll(false);
     }
 }
 
@@ -79,7 +79,7 @@ impl<B: http_body::Body + Unpin> http_body::Body for ResponseBody<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
         let frame = Pin::new(&mut self.body).poll_frame(cx);
-        self.set_held_back(frame.is_ready());
+        self.set_awaiting_poll(frame.is_ready());
         frame
     }
 
@@ -155,8 +155,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> TimedSocket<S> {
                 .filter(|(number, _)| *number == begun)
                 .map(|(number, spent)| (number, spent + period));
             self.write_blocked_for = self.write_blocked_for.map(|spent| spent + period);
-            let is_held_back = self.activity.held_back.load(Relaxed) > 0;
-            self.unread_for = if is_held_back { self.unread_for + period } else { Duration::ZERO };
+            let is_awaiting_poll = self.activity.awaiting_poll.load(Relaxed) > 0;
+            self.unread_for =
+                if is_awaiting_poll { self.unread_for + period } else { Duration::ZERO };
 
             let is_slow_head = self.head.is_some_and(|(_, spent)| spent > self.transfer_time);
             if is_slow_head && self.is_http2 == Some(false) {
