@@ -125,6 +125,10 @@ fn overprinting_and_drawing_order_do_not_change_the_words() {
     let bold =
         text_at(72, 700, "27 bells") + "1 0 0 1 0.24 0.24 cm " + &text_at(72, 700, "27 bells");
     assert_eq!(read(&page(&bold), "text"), "27 bells");
+    let below = text_at(72, 700, "1141111111") + "1 0 0 1 0.24 0.24 cm ";
+    assert!(
+        read(&page(&(below + &text_at(72, 700, "26406576"))), "text").matches('4').count() == 2
+    );
     let halves = text_at(92, 700, "half") + &text_at(72, 680, "below") + &text_at(72, 700, "first");
     assert_eq!(read(&page(&halves), "text"), "first half\nbelow");
     let turned =

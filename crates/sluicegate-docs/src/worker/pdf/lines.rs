@@ -41,6 +41,8 @@ fn remove_overprinting(glyphs: &mut Vec<Glyph>) {
     const BAND: f32 = 4.0;
     let mut is_copy = vec![false; glyphs.len()];
     let mut is_exact = vec![false; glyphs.len()];
+    // Whether a copy was drawn right after its original, as when each letter is struck twice.
+    let mut is_immediate = vec![false; glyphs.len()];
     // A copy may hold only some of the glyphs, so the one in the longer stretch of text stays.
     let stretches = glyphs.chunk_by(|a, b| a.y == b.y && a.x < b.x);
     let lengths: Vec<_> =
@@ -66,6 +68,7 @@ fn remove_overprinting(glyphs: &mut Vec<Glyph>) {
                 let copy = if lengths[earlier] < lengths[later] { earlier } else { later };
                 is_copy[copy] = true;
                 is_exact[copy] |= dx + dy < 0.01;
+                is_immediate[copy] |= later - earlier <= 4;
             }
         }
     }
@@ -78,7 +81,9 @@ fn remove_overprinting(glyphs: &mut Vec<Glyph>) {
         let range = start..start + word.len();
         start = range.end;
         let is_shifted = |index: usize| is_copy[index] && !is_exact[index];
-        if is_copy[range.clone()].contains(&false) && !range.clone().any(is_shifted) {
+        let begins_as_copy = word.len() > 2 && range.clone().take(2).all(is_shifted);
+        let is_struck_twice = range.clone().any(|index| is_shifted(index) && is_immediate[index]);
+        if is_copy[range.clone()].contains(&false) && !begins_as_copy && !is_struck_twice {
             is_copy[range].fill(false);
         }
     }
