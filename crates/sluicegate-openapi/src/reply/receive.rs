@@ -176,10 +176,6 @@ impl Body {
         let mut length = 0;
         while let Some(chunk) = reply.chunk().await? {
             length += chunk.len();
-            // One step to the cap, since doubling up to it would hold two large buffers at once.
-            if length > 256 << 10 {
-                head.reserve_exact(MAX_HEAD - head.len());
-            }
             let (kept, rest) = chunk.split_at(chunk.len().min(MAX_HEAD - head.len()));
             head.extend_from_slice(kept);
             if length > if wants_tail { MAX_SCANNED } else { MAX_HEAD } {

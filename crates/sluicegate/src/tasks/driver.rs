@@ -131,7 +131,7 @@ impl Driver {
         let Outcome { result, memory: _counted, .. } = outcome;
         let end = match result {
             Ok(payload) => TaskEnd::Completed(
-                payload.to_json(self.context.revision(), &self.tasks.server_info),
+                payload.to_json(self.context.revision(), &self.tasks.server_info).into(),
             ),
             Err(error) => TaskEnd::Failed(error),
         };

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sluicegate_wire::RpcError;
 use sluicegate_wire::json::ObjectWriter;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How often a replica says that it is still running a task.
@@ -39,7 +40,7 @@ pub(super) struct TaskRecord {
 #[serde(rename_all = "snake_case")]
 pub(super) enum TaskEnd {
     /// The result as JSON text, so that it keeps its bytes.
-    Completed(String),
+    Completed(Arc<str>),
     Failed(RpcError),
     Cancelled,
 }
