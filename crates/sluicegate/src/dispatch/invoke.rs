@@ -91,8 +91,14 @@ pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Start
                 (thread_slot.unwrap_or_else(|| Arc::new(force_slot(request))), arguments_memory);
             let timeout = job.entry.timeout.unwrap_or(request.server.limits.call_time);
             let (owned, aborting) = (info.to_owned(), request.server.shutdown.aborting.clone());
+            // Dropping the call cancels it, even before it is polled again.
+            let cancel = context.as_ref().map(|context| context.0.cancelled.clone().drop_guard());
             let mut call = RunningCall::new(outbox, async move {
                 let ending = supervise(work, timeout, owned.context.as_ref(), &aborting).await;
+                match (&ending, cancel) {
+                    (Ending::Returned(_), Some(cancel)) => _ = cancel.disarm(),
+                    (_, cancel) => drop(cancel),
+                }
                 drop(held);
                 owned.as_info().conclude(ending)
             });
@@ -318,8 +324,6 @@ async fn supervise(
     context: Option<&Context>,
     aborting: &CancellationToken,
 ) -> Ending {
-    // Dropping this future is how a call is cancelled.
-    let cancel = context.map(|context| context.0.cancelled.drop_guard_ref());
     let deadline = async {
         match context {
             Some(context) => context.0.deadline.passed(timeout).await,
@@ -329,9 +333,6 @@ async fn supervise(
     tokio::select! {
         biased;
         result = AssertUnwindSafe(work).catch_unwind() => {
-            if let Some(cancel) = cancel {
-                cancel.disarm();
-            }
             result.map_or_else(|panic| Ending::Stopped(panicked(panic)), Ending::Returned)
         }
         () = deadline => Ending::Stopped(Error::new(format!("The call passed its deadline of {timeout:?} and was stopped."))),

@@ -166,6 +166,17 @@ async fn a_blocking_call_takes_one_slot() {
     await_tally(&client, "stopped", 1).await;
 }
 
+#[tokio::test]
+async fn a_blocking_call_hears_a_cancellation_that_comes_at_once() {
+    use futures_util::FutureExt;
+    let client = client_of(&endpoint(plain().sessions(true)), LEGACY).await;
+    let session = client.endpoint().unwrap();
+    // Neither request yields, so the call is cancelled before its own task has run.
+    assert!(session.post(call("g", "grind", json!({}))).now_or_never().is_none());
+    session.post(cancel("g")).now_or_never().unwrap().unwrap();
+    await_tally(&client, "stopped", 1).await;
+}
+
 #[test]
 fn a_limit_that_cannot_work_stops_the_start() {
     assert_has(&start_up_error(plain().limits(|limits| limits.calls = 0)), "calls is 0");
