@@ -23,6 +23,8 @@ pub(crate) struct Pool {
     limit: usize,
     /// The sum of `held`. It changes only under that lock, and is read without it.
     used: AtomicUsize,
+    /// The part of `used` that was forced past its caller's share. It takes nothing from the reserve.
+    overdraft: AtomicUsize,
     held: Mutex<HashMap<CallerKey, usize>>,
 }
 
@@ -31,16 +33,22 @@ pub(crate) struct Permit {
     pool: Arc<Pool>,
     caller: CallerKey,
     amount: usize,
+    overdraft: usize,
 }
 
 impl Pool {
     pub(crate) fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0), held: Mutex::default() })
+        Arc::new(Self {
+            limit,
+            used: AtomicUsize::new(0),
+            overdraft: AtomicUsize::new(0),
+            held: Mutex::default(),
+        })
     }
 
     /// A permit that holds nothing yet.
     pub(crate) fn permit(self: &Arc<Self>, caller: CallerKey) -> Permit {
-        Permit { pool: self.clone(), caller, amount: 0 }
+        Permit { pool: self.clone(), caller, amount: 0, overdraft: 0 }
     }
 
     pub(crate) fn try_acquire(
@@ -55,7 +63,11 @@ impl Pool {
     /// Takes `amount` even past the limit, for what exists already and must not be lost.
     pub(crate) fn force(self: &Arc<Self>, caller: CallerKey, amount: usize) -> Permit {
         let mut permit = self.permit(caller);
-        permit.grow_if(amount, |_, _| true);
+        if !permit.try_grow(amount) {
+            self.overdraft.fetch_add(amount, Relaxed);
+            permit.overdraft = amount;
+            permit.grow_if(amount, |_, _| true);
+        }
         permit
     }
 
@@ -72,7 +84,13 @@ impl Pool {
 
     /// Whether even the reserve is gone.
     pub(crate) fn is_exhausted(&self) -> bool {
-        self.used.load(Relaxed) >= self.limit
+        self.free() == 0
+    }
+
+    fn free(&self) -> usize {
+        self.limit
+            .saturating_add(self.overdraft.load(Relaxed))
+            .saturating_sub(self.used.load(Relaxed))
     }
 
     /// Completes when nothing is held.
@@ -83,7 +101,8 @@ impl Pool {
     }
 
     fn admits(&self, held: usize, amount: usize) -> bool {
-        let free = self.limit.saturating_sub(self.used.load(Relaxed));
+        // Without the cap, an overdraft that outlasts other permits would look like room.
+        let free = self.free().min(self.limit.div_ceil(RESERVE_FRACTION));
         self.is_open_to_all(amount)
             || held.saturating_add(amount) <= free.div_ceil(SHARE_OF_RESERVE)
     }
@@ -118,6 +137,7 @@ impl Permit {
     /// Takes over what another permit of the same caller and pool holds.
     pub(crate) fn absorb(&mut self, mut other: Self) {
         self.amount += std::mem::take(&mut other.amount);
+        self.overdraft += std::mem::take(&mut other.overdraft);
     }
 
     /// Gives back all but `amount`.
@@ -129,6 +149,11 @@ impl Permit {
         self.amount -= released;
         let mut all = self.pool.held.lock();
         self.pool.used.fetch_sub(released, Relaxed);
+        if self.overdraft > 0 {
+            let repaid = released.min(self.overdraft);
+            self.overdraft -= repaid;
+            self.pool.overdraft.fetch_sub(repaid, Relaxed);
+        }
         match all.get_mut(&self.caller) {
             Some(held) if *held > released => *held -= released,
             _ => _ = all.remove(&self.caller),
@@ -183,6 +208,14 @@ mod tests {
         let _held: Vec<_> = (1..=50).map(|number| take_all(&pool, number)).collect();
         assert!(!pool.has_room(caller(1), 1));
         assert!(pool.has_room(caller(51), 1));
+    }
+
+    #[test]
+    fn what_is_forced_past_a_share_locks_out_only_its_caller() {
+        let pool = Pool::new(8_192);
+        let _held = (take_all(&pool, 1), pool.force(caller(1), 5_000));
+        assert!(!pool.has_room(caller(1), 1));
+        assert!(pool.has_room(caller(2), 1) && !pool.is_exhausted());
     }
 
     #[test]

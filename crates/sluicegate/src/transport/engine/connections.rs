@@ -7,6 +7,7 @@ use crate::limits::Limits;
 use crate::system::raise_file_limit;
 use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -63,9 +64,12 @@ struct OpenConnections {
     /// In order of eviction. A connection joins at the back, and returns there if it is found in
     /// use.
     by_age: LinkedHashMap<u64, Candidate>,
+    /// How many each address has.
+    counts: HashMap<CallerKey, usize>,
 }
 
 struct Candidate {
+    address: CallerKey,
     activity: Arc<Activity>,
     /// Its count of requests at the last search. If that has grown since, it is in use.
     begun: usize,
@@ -75,6 +79,7 @@ struct Candidate {
 pub(super) struct Connection {
     connections: Arc<Connections>,
     number: u64,
+    address: CallerKey,
     pub(super) activity: Arc<Activity>,
     _memory: Permit,
     /// Counts the read buffer's growth past its initial size, against the client's address.
@@ -116,24 +121,29 @@ impl Connections {
         let activity = Arc::new(Activity { closing, ..Activity::default() });
         let number = open.next_number;
         open.next_number += 1;
-        open.by_age.insert(number, Candidate { activity: activity.clone(), begun: 0 });
+        let address = CallerKey::of_address(address);
+        *open.counts.entry(address).or_default() += 1;
+        open.by_age.insert(number, Candidate { address, activity: activity.clone(), begun: 0 });
         Some(Connection {
             connections: self.clone(),
             number,
+            address,
             activity,
             // This counts against no caller: none is known yet, and a proxy's clients all have one
             // address.
             _memory: self.memory.force(CallerKey::CONNECTIONS, CONNECTION_BYTES),
-            buffer: self.memory.permit(CallerKey::of_address(address)),
+            buffer: self.memory.permit(address),
         })
     }
 }
 
 impl OpenConnections {
     /// Closes an old connection that has never sent a request, or else one that has been idle since
-    /// the last search. Returns whether it found one.
+    /// the last search. It spares addresses that have fewer than most. Returns whether it found one.
     fn evict_one(&mut self) -> bool {
-        let oldest = || self.by_age.iter().take(EVICTION_CANDIDATES);
+        let average = self.by_age.len() / self.counts.len().max(1);
+        let is_heavy = |it: &Candidate| self.counts.get(&it.address) >= Some(&average);
+        let oldest = || self.by_age.iter().take(EVICTION_CANDIDATES).filter(|(_, it)| is_heavy(it));
         let is_idle = |it: &Candidate| {
             [&it.activity.begun, &it.activity.ended].map(|count| count.load(Relaxed))
                 == [it.begun; 2]
@@ -179,6 +189,11 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.connections.open.lock().by_age.remove(&self.number);
+        let mut open = self.connections.open.lock();
+        open.by_age.remove(&self.number);
+        match open.counts.get_mut(&self.address) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => _ = open.counts.remove(&self.address),
+        }
     }
 }
