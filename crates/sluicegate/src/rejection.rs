@@ -40,6 +40,7 @@ pub(crate) enum RefusedCredential {
     /// The handler made the rejection, and did not say.
     Unstated,
     /// The token that the caller signed in for, or one that was exchanged for it.
+    #[cfg_attr(not(feature = "upstream"), expect(dead_code, reason = "only upstreams refuse one"))]
     SignIn,
     /// The value of this forwarded header.
     Header(String),

@@ -29,7 +29,7 @@ pub(crate) fn available_memory() -> Option<u64> {
 }
 
 /// Raises the soft limit on open files towards `wanted`, and returns the limit that then holds.
-#[cfg(unix)]
+#[cfg(all(unix, feature = "hyper"))]
 pub(crate) fn raise_file_limit(wanted: u64) -> Option<u64> {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -41,7 +41,7 @@ pub(crate) fn raise_file_limit(wanted: u64) -> Option<u64> {
     getrlimit(Resource::Nofile).current
 }
 
-#[cfg(not(unix))]
+#[cfg(all(not(unix), feature = "hyper"))]
 pub(crate) fn raise_file_limit(_wanted: u64) -> Option<u64> {
     None
 }

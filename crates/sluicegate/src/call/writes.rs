@@ -64,6 +64,7 @@ pub(crate) struct PendingWrite<'a> {
 }
 
 /// Forbids writes until it is dropped.
+#[cfg(any(feature = "questions", test))]
 #[must_use]
 pub(crate) struct OpenQuestion<'a>(&'a WriteLog);
 
@@ -134,6 +135,7 @@ impl Drop for PendingWrite<'_> {
     }
 }
 
+#[cfg(any(feature = "questions", test))]
 impl Drop for OpenQuestion<'_> {
     fn drop(&mut self) {
         self.0.0.lock().open_questions -= 1;

@@ -51,6 +51,7 @@ pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Start
         tracing.record.set_operation(&job.entry.key);
     }
     admit_caller(request, job.entry)?;
+    #[cfg_attr(not(feature = "questions"), expect(unused_mut, reason = "only questions add to it"))]
     let mut locals = Extensions::new();
     #[cfg(feature = "questions")]
     let rounds = match prepare_questions(request, &job, &mut locals)? {
