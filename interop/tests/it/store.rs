@@ -212,6 +212,8 @@ async fn a_closed_connection_costs_no_request_and_a_failed_sign_in_is_tried_agai
     cli(port, "acl setuser app on >word ~* &* +@all").await;
     let store = RedisStore::connect(&format!("redis://app:word@127.0.0.1:{port}")).await.unwrap();
     cli(port, "client kill type normal").await;
+    // This gives the store's task a turn to see the close.
+    cli(port, "ping").await;
     assert!(can_write(&store).await);
 
     cli(port, "acl setuser app off").await;

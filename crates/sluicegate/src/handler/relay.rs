@@ -3,11 +3,10 @@
 use super::context::{Context, RelayedParts};
 use super::entry::Entry;
 use super::erased::Function;
-use super::extract::{FromContext, Setup};
+use super::extract::Setup;
 use super::function::HandlerFuture;
 use super::item::{ItemSpec, TaskSupport};
 use super::param::Input;
-use crate::ask::Ask;
 use crate::call::{Effect, Event};
 use crate::error::{Error, Explain, Result};
 use async_trait::async_trait;
@@ -77,7 +76,7 @@ impl ItemSpec {
         let is_read_only =
             definition.get("annotations").is_some_and(|hints| hints["readOnlyHint"] == true);
         let is_tool = kind == ListKind::Tools;
-        let prepare = if is_tool { prepare_tool } else { Ask::prepare };
+        let prepare = if is_tool { prepare_tool } else { prepare_item };
         let function = Function::relaying(move |input| start(&relay, input), prepare);
         let mut spec = Self::new(key.to_owned(), function);
         spec.writes = is_tool && !is_read_only;
@@ -91,7 +90,13 @@ impl ItemSpec {
 /// The other server decides whether a call becomes a task.
 fn prepare_tool(setup: &mut Setup<'_>) -> Result {
     setup.needs.controls_task_start = true;
-    Ask::prepare(setup)
+    prepare_item(setup)
+}
+
+/// The other server may ask questions.
+fn prepare_item(setup: &mut Setup<'_>) -> Result {
+    setup.needs.questions = true;
+    Ok(())
 }
 
 fn start(relay: &Arc<dyn Relay>, input: &Input<'_>) -> Option<HandlerFuture> {
