@@ -81,8 +81,10 @@ impl Observer for Telemetry {
         #[cfg(feature = "traces")]
         let (traced, upstream_headers) =
             self.traces.as_ref().map(|traces| traces.begin(request)).unzip();
+        #[cfg(feature = "traces")]
+        let upstream_headers = upstream_headers.unwrap_or_default();
         #[cfg(not(feature = "traces"))]
-        let upstream_headers: Option<sluicegate::http::HeaderMap> = None;
+        let upstream_headers = sluicegate::http::HeaderMap::new();
         let end = move |outcome: &'static str, duration: Duration| {
             let (subject, issuer) =
                 caller.as_ref().map_or(("", ""), |caller| (caller.subject(), caller.issuer()));
@@ -108,11 +110,7 @@ impl Observer for Telemetry {
                 measurement.end(&method, operation.as_ref().unwrap_or(&item), outcome, duration);
             }
         };
-        Observation {
-            span,
-            upstream_headers: upstream_headers.unwrap_or_default(),
-            end: Box::new(end),
-        }
+        Observation { span, upstream_headers, end: Box::new(end) }
     }
 
     #[cfg(feature = "metrics")]

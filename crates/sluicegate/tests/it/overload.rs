@@ -171,8 +171,12 @@ async fn a_blocking_call_hears_a_cancellation_that_comes_at_once() {
     use futures_util::FutureExt;
     let client = client_of(&endpoint(plain().sessions(true)), LEGACY).await;
     let session = client.endpoint().unwrap();
-    // Neither request yields, so the call is cancelled before its own task has run.
+    // Nothing here yields, so the call is cancelled before its own task has run.
     assert!(session.post(call("g", "grind", json!({}))).now_or_never().is_none());
+    let tally = || post(&session, call(1, "tally", json!({}))).now_or_never().unwrap().1;
+    while !text_of(&tally()).contains(r#""started":1"#) {
+        std::thread::sleep(Duration::from_millis(20));
+    }
     session.post(cancel("g")).now_or_never().unwrap().unwrap();
     await_tally(&client, "stopped", 1).await;
 }
