@@ -55,6 +55,15 @@ impl Client {
         Request::new(self.clone(), Method::GET, url)
     }
 
+    /// Opens a bare connection to the URL's host and port, for a proxy. The caller speaks any TLS.
+    ///
+    /// # Errors
+    ///
+    /// If the guard would refuse a request to that URL, or the host does not answer.
+    pub async fn connect(&self, url: &Url) -> Result<tokio::net::TcpStream, Error> {
+        self.shared.dialler.connect(url).await
+    }
+
     /// Starts a request with any method.
     pub fn request(&self, method: Method, url: Url) -> Request {
         Request::new(self.clone(), method, Ok(url))

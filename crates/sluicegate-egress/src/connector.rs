@@ -40,16 +40,28 @@ impl Dialler {
     async fn open(&self, uri: Uri) -> Result<Stream, Error> {
         let url =
             Url::parse(&uri.to_string()).map_err(|error| Error::Request(error.to_string()))?;
-        let secure = url.scheme() == "https";
-        let tcp = match (&self.proxy, self.allowed_addresses(&url).await) {
-            (_, Err(refused @ Error::Refused(_))) => return Err(refused),
-            // Behind a proxy, names often resolve only there.
-            (Some(proxy), _) if secure => self.tunnel(proxy, &url, uri).await?,
-            (_, addresses) => self.dial(&url, addresses?).await?,
+        let tcp = self.open_tcp(&url, uri).await?;
+        let io: Box<dyn Io> = match url.scheme() {
+            "https" => Box::new(self.handshake(&url, tcp).await?),
+            _ => Box::new(tcp),
         };
-        let io: Box<dyn Io> =
-            if secure { Box::new(self.handshake(&url, tcp).await?) } else { Box::new(tcp) };
         Ok(TokioIo::new(io))
+    }
+
+    async fn open_tcp(&self, url: &Url, uri: Uri) -> Result<TcpStream, Error> {
+        match (&self.proxy, self.allowed_addresses(url).await) {
+            (_, Err(refused @ Error::Refused(_))) => Err(refused),
+            // Behind a proxy, names often resolve only there.
+            (Some(proxy), _) if url.scheme() == "https" => self.tunnel(proxy, url, uri).await,
+            (_, addresses) => self.dial(url, addresses?).await,
+        }
+    }
+
+    pub(crate) async fn connect(&self, url: &Url) -> Result<TcpStream, Error> {
+        self.policy.check_url(url)?;
+        let uri = url.as_str().parse::<Uri>().map_err(|error| Error::Request(error.to_string()))?;
+        let opened = tokio::time::timeout(CONNECT_TIMEOUT, self.open_tcp(url, uri)).await;
+        opened.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT)))
     }
 
     async fn allowed_addresses(&self, url: &Url) -> Result<Vec<IpAddr>, Error> {

@@ -1,6 +1,8 @@
 //! The flags that switch logs, metrics and traces on.
 
 use crate::Telemetry;
+use crate::audit::Sink;
+use crate::line::Format;
 use clap::builder::BoolishValueParser as Switch;
 use sluicegate::{Explain, Result, ServeArgs, Server};
 use tracing::Level;
@@ -19,13 +21,6 @@ pub struct TelemetryArgs {
     /// Send OpenTelemetry traces to this OTLP/HTTP collector
     #[arg(long, env = "SLUICEGATE_OTLP_ENDPOINT", value_name = "URL")]
     otlp_endpoint: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, clap::ValueEnum, serde::Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-enum Format {
-    Text,
-    Json,
 }
 
 impl TelemetryArgs {
@@ -55,6 +50,7 @@ impl TelemetryArgs {
         installed.transpose().explain("cannot set up the log")?;
         let mut telemetry =
             if self.metrics { Telemetry::new().metrics() } else { Telemetry::new() };
+        telemetry.sink = self.log.map_or(Sink::Tracing, Sink::Stderr);
         if let Some(endpoint) = &collector {
             telemetry = telemetry.traces("sluicegate", endpoint, flags.egress().settings()?)?;
         }

@@ -8,6 +8,9 @@
 
 #[cfg(feature = "clap")]
 mod args;
+mod audit;
+#[cfg(feature = "clap")]
+mod line;
 #[cfg(feature = "metrics")]
 mod metrics;
 #[cfg(feature = "traces")]
@@ -16,6 +19,7 @@ mod traces;
 #[cfg(feature = "clap")]
 pub use args::TelemetryArgs;
 
+use audit::{Audit, Sink};
 use sluicegate::{Observation, Observed, Observer};
 use std::time::Duration;
 
@@ -24,6 +28,7 @@ use std::time::Duration;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Telemetry {
+    sink: Sink,
     #[cfg(feature = "metrics")]
     metrics: Option<std::sync::Arc<metrics::Metrics>>,
     #[cfg(feature = "traces")]
@@ -72,10 +77,12 @@ impl Telemetry {
 
 impl Observer for Telemetry {
     fn begin(&self, request: &Observed<'_>) -> Observation {
-        let (method, item) =
-            (request.method.to_owned(), request.item.unwrap_or_default().to_owned());
-        let (caller, record) = (request.identity.cloned(), request.record.clone());
-        let span = tracing::info_span!("mcp", method, item);
+        let (audit, sink) = (Audit::begin(request), self.sink);
+        let span = if sink == Sink::Tracing {
+            tracing::info_span!("mcp", method = audit.method, item = audit.item)
+        } else {
+            tracing::Span::none()
+        };
         #[cfg(feature = "metrics")]
         let measurement = self.metrics.as_ref().map(metrics::Metrics::begin);
         #[cfg(feature = "traces")]
@@ -86,28 +93,15 @@ impl Observer for Telemetry {
         #[cfg(not(feature = "traces"))]
         let upstream_headers = sluicegate::http::HeaderMap::new();
         let end = move |outcome: &'static str, duration: Duration| {
-            let (subject, issuer) =
-                caller.as_ref().map_or(("", ""), |caller| (caller.subject(), caller.issuer()));
-            let (operation, upstream) = (record.operation(), record.upstream());
-            tracing::info!(
-                target: "sluicegate::audit",
-                subject,
-                issuer,
-                method,
-                item,
-                operation,
-                upstream_method = upstream.as_ref().map(|(method, _)| method.as_str()),
-                upstream_status = upstream.as_ref().and_then(|(_, status)| Some((*status)?.as_u16())),
-                outcome,
-                duration_ms = duration.as_micros() as f64 / 1e3,
-            );
+            audit.write(sink, outcome, duration);
             #[cfg(feature = "traces")]
             if let Some(span) = traced {
-                traces::end(&span, outcome, record.error_code());
+                traces::end(&span, outcome, audit.record.error_code());
             }
             #[cfg(feature = "metrics")]
             if let Some(measurement) = measurement {
-                measurement.end(&method, operation.as_ref().unwrap_or(&item), outcome, duration);
+                let item = audit.record.operation().unwrap_or(audit.item);
+                measurement.end(&audit.method, &item, outcome, duration);
             }
         };
         Observation { span, upstream_headers, end: Box::new(end) }

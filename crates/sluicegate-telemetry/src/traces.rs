@@ -12,7 +12,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
 use sluicegate::egress::{Client, ClientBuilder, Url};
-use sluicegate::{Explain, Id, Observed, Result};
+use sluicegate::{Explain, Observed, Result};
 use std::collections::HashMap;
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -71,14 +71,8 @@ impl Traces {
         if request.method == "tools/call" {
             attributes.push(KeyValue::new("gen_ai.operation.name", "execute_tool"));
         }
-        match request.id {
-            Some(Id::Number(id)) => {
-                attributes.push(KeyValue::new("jsonrpc.request.id", id.to_string()))
-            }
-            Some(Id::Text(id)) => {
-                attributes.push(KeyValue::new("jsonrpc.request.id", id.to_string()))
-            }
-            None => {}
+        if let Some(id) = request.id {
+            attributes.push(KeyValue::new("jsonrpc.request.id", crate::audit::id_text(id)));
         }
         let name = match request.item.filter(|_| request.method != "resources/read") {
             Some(item) => format!("{} {item}", request.method),

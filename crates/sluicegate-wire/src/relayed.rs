@@ -42,6 +42,11 @@ impl Relayed {
         &self.json
     }
 
+    /// The revision that it was written for.
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+
     /// Whether it is a tool's error.
     pub fn is_error(&self) -> bool {
         self.is_error

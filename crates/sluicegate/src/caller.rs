@@ -29,6 +29,12 @@ impl CallerKey {
         &self.0
     }
 
+    /// A short form for logs. Without `secret`, a reader cannot test guesses at a weak password.
+    pub(crate) fn keyed_digest(&self, secret: &[u8; 32]) -> u64 {
+        let digest = Sha256::new_with_prefix(secret).chain_update(self.0).finalize();
+        u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+    }
+
     /// Stands for everyone at one address. One IPv6 subscriber has a whole /64.
     pub(crate) fn of_address(address: Option<IpAddr>) -> Self {
         let mut key = Self::ANONYMOUS;
@@ -146,9 +152,14 @@ impl Caller {
     }
 
     pub(crate) fn key(&self, forwarded: &ForwardedHeaders) -> CallerKey {
-        if let Some(identity) = self.identity() {
-            return identity.into();
+        match self.identity() {
+            Some(identity) => identity.into(),
+            None => self.credential_key(forwarded).unwrap_or(CallerKey::ANONYMOUS),
         }
+    }
+
+    /// Stands for the unverified credentials that the caller sent, if any.
+    pub(crate) fn credential_key(&self, forwarded: &ForwardedHeaders) -> Option<CallerKey> {
         let mut digest = None;
         for name in forwarded.credentials.iter().chain([&header::AUTHORIZATION]) {
             let Some(value) = self.header(name) else { continue };
@@ -156,7 +167,7 @@ impl Caller {
                 digest.get_or_insert_with(Sha256::new).update(part);
             }
         }
-        digest.map_or(CallerKey::ANONYMOUS, |digest| CallerKey(digest.finalize().into()))
+        digest.map(|digest| CallerKey(digest.finalize().into()))
     }
 
     /// The key that this caller's share of the server is counted under.

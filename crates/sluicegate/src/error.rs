@@ -87,6 +87,34 @@ impl Error {
         self
     }
 
+    /// Passes each text that the client would be told through `rewrite`, which returns `None` to
+    /// leave one as it is. The error's meaning stays the same.
+    #[must_use]
+    pub fn rewrite_text(mut self, rewrite: impl Fn(&str) -> Option<String>) -> Self {
+        let replace = |text: &mut String| {
+            if let Some(new) = rewrite(text) {
+                *text = new;
+            }
+        };
+        match &mut self.0.0.kind {
+            ErrorKind::Message(message) => replace(message),
+            ErrorKind::Protocol(error) => {
+                replace(&mut error.message);
+                if let Some(new) = error.data.as_ref().and_then(|data| rewrite(&data.to_string())) {
+                    error.data = serde_json::from_str(&new).ok();
+                }
+            }
+            ErrorKind::Rejected(rejection) => {
+                if let Some(new) = rewrite(&rejection.to_string()) {
+                    *rejection = rejection.clone().with_message(new);
+                }
+            }
+            // These hold nothing that came from another system.
+            ErrorKind::Arguments(_) | ErrorKind::Unexplained => {}
+        }
+        self
+    }
+
     /// The rejection, if that is what this is.
     pub fn rejection(&self) -> Option<&Rejection> {
         match &self.0.0.kind {

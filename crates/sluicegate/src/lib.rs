@@ -41,6 +41,7 @@
 //! |---|---|
 //! | Add items, alone or under one prefix or gate | [`Server`], [`Group`] |
 //! | Say who may call | [`auth`] |
+//! | Let an operator decide who may do what | [`Server::rules`], and the crate `sluicegate-rules` |
 //! | Run code around every handler | [`Server::wrap`] |
 //! | Offer each caller their own items | [`Provider`] |
 //! | Change a running server | [`Handle`], [`Server::reload`] |
@@ -112,10 +113,11 @@ pub use catalog::{Catalog, Group, Handle, Invocation, Next, Provider, Target};
 pub use config::{EgressArgs, SecretSource, ServeArgs};
 pub use dispatch::{Observation, Observed, Observer};
 pub use error::{Error, Explain, Result};
+pub use handler::rules;
 pub use handler::{
-    Arg, Args, AsyncFromContext, CallRecord, Context, Extension, Forwarded, FromContext, Handler,
-    HandlerOutput, IntoItem, IntoResult, Item, Json, Method, Param, Partial, Prompt, RequestMeta,
-    Resource, Setup, State, Tool,
+    Arg, Args, AsyncFromContext, CallRecord, Context, Decision, Extension, Forwarded, FromContext,
+    Handler, HandlerOutput, IntoItem, IntoResult, Item, Json, Method, Param, Partial, Prompt,
+    RequestMeta, Resource, Setup, State, Tool,
 };
 #[cfg(feature = "questions")]
 pub use handler::{Relay, RelayRequest};

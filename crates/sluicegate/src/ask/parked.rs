@@ -62,7 +62,7 @@ pub(super) enum RoundStep {
 
 /// Reads a call's events, and gathers the questions that it asks together into one round.
 pub(super) struct RoundReader {
-    call: RunningCall,
+    pub(super) call: RunningCall,
     open: Vec<PendingQuestion>,
 }
 

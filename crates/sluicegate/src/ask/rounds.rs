@@ -108,12 +108,14 @@ impl Rounds {
     }
 
     /// Passes a call's events on, until it finishes or its questions end the round.
+    /// `on_park` gets the call if it is then kept alive.
     pub(crate) async fn run(
         self: Arc<Self>,
         call: RunningCall,
         outbox: Outbox,
         context: Context,
         binding: Binding,
+        on_park: impl FnOnce(&mut RunningCall),
     ) -> Outcome {
         let mut reader = RoundReader::new(call);
         loop {
@@ -132,6 +134,7 @@ impl Rounds {
                 self.seal(StateFormat::History, &history, &binding.digest())
             }
             None => {
+                on_park(&mut reader.call);
                 let (rounds, binding) = (self.clone(), binding.digest());
                 let seal =
                     move |state: &ParkedState| rounds.seal(StateFormat::Parked, state, &binding);

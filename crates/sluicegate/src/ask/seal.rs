@@ -29,6 +29,7 @@ pub struct KeyRing(Arc<[Key]>);
 struct Key {
     id: [u8; 4],
     cipher: XChaCha20Poly1305,
+    audit: [u8; 32],
 }
 
 impl Key {
@@ -39,6 +40,7 @@ impl Key {
         Self {
             id: [id[0], id[1], id[2], id[3]],
             cipher: XChaCha20Poly1305::new(&hash("sluicegate seal\0")),
+            audit: hash("sluicegate audit\0").into(),
         }
     }
 }
@@ -53,6 +55,11 @@ impl KeyRing {
             ));
         }
         Ok(Self(secrets.iter().map(|secret| Key::derive(secret.expose().as_bytes())).collect()))
+    }
+
+    /// Keys the digests of credentials in the audit log.
+    pub(crate) fn audit_key(&self) -> [u8; 32] {
+        self.0[0].audit
     }
 
     pub(crate) fn random() -> Self {

@@ -33,7 +33,7 @@ pub(crate) struct ScopeHierarchy(pub(crate) Vec<(String, String)>);
 
 impl ScopeHierarchy {
     /// Whether any scope in `held` is `needed` or includes it.
-    fn grants(&self, held: &[String], needed: &str) -> bool {
+    pub(crate) fn grants(&self, held: &[String], needed: &str) -> bool {
         // Collect every scope that includes the needed one. Each is visited once, so a cycle ends.
         let (mut sufficient, mut next) = (vec![needed], 0);
         while let Some(&scope) = sufficient.get(next) {

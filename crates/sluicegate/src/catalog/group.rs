@@ -1,13 +1,13 @@
 //! A set of items that are added to a server together.
 
 use crate::auth::Gate;
+use crate::handler::rules::{ItemInfo, ItemRules, Rules};
 use crate::handler::{IntoItem, ItemSpec};
 use serde_json::{Map, Value};
-use sluicegate_wire::{PromptResult, ResourceResult, ToolResult};
+use sluicegate_wire::{ListKind, PromptResult, ResourceResult, ToolResult};
+use std::sync::Arc;
 #[cfg(feature = "questions")]
-use {
-    crate::handler::Relay, serde_json::value::RawValue, sluicegate_wire::ListKind, std::sync::Arc,
-};
+use {crate::handler::Relay, serde_json::value::RawValue};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ItemKind {
@@ -18,6 +18,17 @@ pub(super) enum ItemKind {
     /// Serves the URIs that no resource does.
     #[cfg_attr(not(feature = "questions"), expect(dead_code, reason = "only a relay is one"))]
     Unlisted,
+}
+
+impl ItemKind {
+    /// To rules, a raw method is like a prompt: it has a name, and it only reads.
+    pub(super) fn list(self) -> ListKind {
+        match self {
+            Self::Tool => ListKind::Tools,
+            Self::Prompt | Self::Method => ListKind::Prompts,
+            Self::Resource | Self::Unlisted => ListKind::Resources,
+        }
+    }
 }
 
 /// Tools, prompts, resources and methods that belong together, such as those of one module.
@@ -117,6 +128,42 @@ impl Group {
     pub fn permission(mut self, permission: &str) -> Self {
         self.gate.permissions.push(permission.to_owned());
         self
+    }
+
+    /// Puts what the group now holds under an operator's rules, which know each item by its name
+    /// without this group's prefix.
+    ///
+    /// # Errors
+    ///
+    /// If a rule matches none of the items.
+    pub fn rules(mut self, rules: &dyn Rules) -> crate::Result<Self> {
+        let items = self.items();
+        rules.verify(&items)?;
+        for ((_, spec), item) in self.specs.iter_mut().zip(&items) {
+            spec.add_rules(rules.for_item(item));
+        }
+        Ok(self)
+    }
+
+    /// Like [`rules`](Self::rules), with the same rules for each item.
+    pub fn under(mut self, rules: Arc<dyn ItemRules>) -> Self {
+        for (_, spec) in &mut self.specs {
+            spec.add_rules(rules.clone());
+        }
+        self
+    }
+
+    /// Names the system behind what the group now holds, for the audit log.
+    pub fn source(mut self, name: &str) -> Self {
+        let name = Arc::<str>::from(name);
+        for (_, spec) in &mut self.specs {
+            spec.source = Some(name.clone());
+        }
+        self
+    }
+
+    pub(crate) fn items(&self) -> Vec<ItemInfo> {
+        self.specs.iter().map(|(kind, spec)| spec.info(kind.list())).collect()
     }
 
     /// How many tools it holds.

@@ -3,6 +3,7 @@
 use super::group::{Group, ItemKind};
 use crate::auth::ServerGates;
 use crate::error::{Error, Result};
+use crate::handler::rules::{ItemInfo, Rules};
 use crate::handler::{Context, Entry, ItemSpec, compile_prompt, compile_resource, compile_tool};
 use hashlink::LinkedHashMap;
 use http::Extensions;
@@ -15,6 +16,27 @@ use std::sync::{Arc, OnceLock};
 #[derive(Clone)]
 pub(crate) struct NeedsSealingKey;
 
+/// Is among the shared values of a server that has rules for all of its items.
+#[derive(Clone)]
+pub(crate) struct ServerRules {
+    rules: Arc<dyn Rules>,
+    /// A pointer, so that a program with no rules links none of the code that applies them.
+    apply: fn(&dyn Rules, ItemKind, &mut ItemSpec),
+}
+
+impl ServerRules {
+    pub(crate) fn new(rules: Arc<dyn Rules>) -> Self {
+        let apply = |rules: &dyn Rules, kind: ItemKind, spec: &mut ItemSpec| {
+            spec.add_rules(rules.for_item(&spec.info(kind.list())));
+        };
+        Self { rules, apply }
+    }
+
+    pub(crate) fn verify(&self, items: &[ItemInfo]) -> Result {
+        self.rules.verify(items)
+    }
+}
+
 /// Tools, prompts and resources that have been checked and are ready to serve, as a
 /// [`Provider`](crate::Provider) returns them. A clone is cheap.
 #[derive(Clone, Default)]
@@ -25,6 +47,8 @@ pub struct Catalog {
     templates: Arc<Entries>,
     methods: Arc<Entries>,
     unlisted: Arc<Entries>,
+    /// Whether any item has been under rules, so that lists may differ by caller.
+    pub(crate) has_rules: bool,
 }
 
 /// The entries of one kind, in the order that they were added.
@@ -117,6 +141,9 @@ impl Catalog {
                 spec.gate.merge(&gates.writing);
             }
         }
+        if let Some(ServerRules { rules, apply }) = shared.get() {
+            apply(&**rules, kind, &mut spec);
+        }
         let key = spec.key.clone();
         let (noun, entry) = match kind {
             #[cfg(feature = "questions")]
@@ -135,7 +162,14 @@ impl Catalog {
         added.map_err(|error| Error::new(format!("the {noun} {key:?} cannot be served: {error:?}")))
     }
 
-    fn insert(&mut self, kind: ItemKind, entry: Entry, shared: &Extensions) -> Result<Arc<Entry>> {
+    fn insert(
+        &mut self,
+        kind: ItemKind,
+        mut entry: Entry,
+        shared: &Extensions,
+    ) -> Result<Arc<Entry>> {
+        entry.list_under_rules(kind == ItemKind::Tool)?;
+        self.has_rules |= entry.rules.is_some();
         let needs = entry.handler.needs;
         if needs.questions && shared.get::<NeedsSealingKey>().is_some() {
             return Err(Error::new(

@@ -14,7 +14,7 @@ mod snapshot;
 pub use group::Group;
 pub use handle::Handle;
 pub use items::Catalog;
-pub(crate) use items::{Found, NeedsSealingKey};
+pub(crate) use items::{Found, NeedsSealingKey, ServerRules};
 pub(crate) use middleware::Middleware;
 pub use middleware::{Invocation, Next, Target};
 pub use provider::Provider;

@@ -6,7 +6,8 @@ use super::provider::Provider;
 use crate::auth::{Identity, ScopeHierarchy, ServerGates};
 use crate::caller::ForwardedHeaders;
 use crate::error::ErrorMapper;
-use crate::handler::Entry;
+use crate::handler::rules::{ItemRules, Requester};
+use crate::handler::{CallRecord, Entry};
 use http::Extensions;
 use serde_json::{Map, Value};
 use sluicegate_wire::RpcError;
@@ -24,11 +25,30 @@ pub(crate) struct Snapshot {
     pub(crate) forwarded: ForwardedHeaders,
     pub(crate) policy: Arc<Policy>,
     pub(crate) instructions: Option<Arc<str>>,
+    /// More instructions, each for the callers whom its rules admit.
+    pub(crate) ruled_instructions: Vec<(Arc<dyn ItemRules>, String)>,
     /// The protocol extensions that the author declared.
     pub(crate) extensions: Arc<Map<String, Value>>,
 }
 
 impl Snapshot {
+    pub(crate) fn is_the_same_for_all(&self) -> bool {
+        self.providers.is_empty()
+            && !self.policy.hides_gated
+            && !self.catalog.has_rules
+            && self.ruled_instructions.is_empty()
+    }
+
+    pub(crate) fn instructions_for(&self, caller: Option<&Identity>) -> Option<String> {
+        let mut parts = Vec::from_iter(self.instructions.as_deref());
+        for (rules, text) in &self.ruled_instructions {
+            if rules.admit(Requester::new(caller, &self.policy.scopes, None)).is_ok() {
+                parts.push(text);
+            }
+        }
+        (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
+
     /// Whether the caller holds what the server requires for everything.
     pub(crate) fn admit(&self, caller: Option<&Identity>) -> Result<(), RpcError> {
         match self.shared.get::<ServerGates>() {
@@ -49,20 +69,33 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    /// Whether the caller may use the item.
-    pub(crate) fn admit(&self, entry: &Entry, caller: Option<&Identity>) -> Result<(), RpcError> {
-        if entry.writes && !self.is_writable {
+    /// Whether the caller may use the item. Its rules give their reasons to `record`.
+    pub(crate) fn admit(
+        &self,
+        entry: &Entry,
+        caller: Option<&Identity>,
+        record: Option<&CallRecord>,
+    ) -> Result<(), RpcError> {
+        if !self.is_writable && entry.needs_writable() {
             return Err(RpcError::invalid_params(format!(
                 "The tool {} writes, and the operator has not made this server writable",
                 entry.key
             )));
+        }
+        // Rules come first, since a gate may send the caller to sign in for more scopes in vain.
+        if let Some(rules) = &entry.rules {
+            rules.admit(Requester::new(caller, &self.scopes, record))?;
         }
         entry.gate.admit(caller, &self.scopes)
     }
 
     /// Whether the item is in the caller's lists.
     pub(crate) fn shows(&self, entry: &Entry, caller: Option<&Identity>) -> bool {
-        (self.is_writable || !entry.writes)
-            && (!self.hides_gated || self.admit(entry, caller).is_ok())
+        if self.hides_gated {
+            return self.admit(entry, caller, None).is_ok();
+        }
+        let requester = Requester::new(caller, &self.scopes, None);
+        (self.is_writable || !entry.needs_writable())
+            && entry.rules.as_ref().is_none_or(|rules| rules.admit(requester).is_ok())
     }
 }

@@ -62,6 +62,12 @@ pub struct ServeArgs {
     /// A gateway authenticates callers, so listening beyond loopback is safe
     #[arg(long, env = "SLUICEGATE_BEHIND_GATEWAY", value_parser = Switch::new())]
     behind_gateway: bool,
+    /// That gateway names the caller in this header
+    #[arg(long, env = "SLUICEGATE_USER_HEADER", value_name = "NAME")]
+    user_header: Option<String>,
+    /// That gateway lists the caller's groups in this header, with commas between them
+    #[arg(long, env = "SLUICEGATE_GROUPS_HEADER", value_name = "NAME")]
+    groups_header: Option<String>,
     /// Serve HTTPS with this PEM certificate chain
     #[arg(long, env = "SLUICEGATE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -136,6 +142,12 @@ impl ServeArgs {
         }
         if self.behind_gateway {
             server = server.behind_gateway();
+        }
+        if let Some(header) = &self.user_header {
+            server = server.user_header(header);
+        }
+        if let Some(header) = &self.groups_header {
+            server = server.groups_header(header);
         }
         if self.sessions {
             server = server.sessions(true);

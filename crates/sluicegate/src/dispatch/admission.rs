@@ -1,4 +1,4 @@
-//! Decides whether a call may begin: by its gate, the caller's rate, and the caller's share.
+//! Decides whether a call may begin: by its rules and gate, the caller's rate, and the caller's share.
 
 use super::request::RequestContext;
 use crate::budget::{Permit, UNCOUNTED_BYTES, out_of_memory};
@@ -16,7 +16,22 @@ pub(super) struct Slot {
 }
 
 pub(super) fn admit_caller(context: &RequestContext<'_>, entry: &Entry) -> Result<(), RpcError> {
-    context.snapshot.policy.admit(entry, context.caller.identity())?;
+    let record = context.record();
+    let admitted = context.snapshot.policy.admit(entry, context.caller.identity(), record);
+    let admitted = admitted.and_then(|()| admit_rate(context));
+    if let Some(record) = record {
+        if let Some(source) = &entry.source {
+            record.set_source(source.clone());
+        }
+        match &admitted {
+            Ok(()) => record.decide(true, ""),
+            Err(refusal) => record.decide(false, &refusal.message),
+        }
+    }
+    admitted
+}
+
+fn admit_rate(context: &RequestContext<'_>) -> Result<(), RpcError> {
     let Some(caller) = context.caller.http() else { return Ok(()) };
     let is_known_by_address_only = context.share == CallerKey::of_address(caller.address);
     context.server.rate.admit(context.share, is_known_by_address_only)

@@ -1,5 +1,6 @@
 //! Suggests values for an argument of a prompt, or a variable of a resource template.
 
+use super::admission::admit_caller;
 use super::invoke::{Job, invoke};
 use super::request::RequestContext;
 use crate::call::Started;
@@ -68,6 +69,11 @@ pub(super) fn complete(
     entry: &Arc<Entry>,
     asked: &CompletionRequest,
 ) -> Result<Started, RpcError> {
+    // Suggestions depend on the other arguments, which no rule sees here.
+    if entry.rules.as_ref().is_some_and(|rules| rules.reads_arguments()) {
+        admit_caller(context, entry)?;
+        return Ok(Payload::Output(Output::Completion(Completion::default())).into());
+    }
     if entry.relayed.is_some() {
         let params = context.request.params;
         return invoke(context, Job::new(Target::Completion, entry, &entry.key, params));
@@ -81,7 +87,7 @@ pub(super) fn complete(
         let job = Job::new(Target::Completion, entry, &entry.key, tape.hold(&partial));
         return invoke(context, Job { handler, ..job });
     }
-    context.snapshot.policy.admit(entry, context.caller.identity())?;
+    admit_caller(context, entry)?;
     let typed = value.to_lowercase();
     let choices =
         entry.handler.schema()["properties"][name]["enum"].as_array().into_iter().flatten();

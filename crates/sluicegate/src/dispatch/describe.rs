@@ -29,9 +29,8 @@ pub(super) fn offers(context: &RequestContext<'_>, method: StandardMethod) -> bo
 
 /// How long this caller may keep a list or the server's description.
 pub(super) fn list_cache(context: &RequestContext<'_>) -> Cache {
-    let snapshot = context.snapshot;
     let fresh_for = if context.server.is_dynamic { Duration::ZERO } else { LIST_FRESHNESS };
-    let differs_by_caller = snapshot.policy.hides_gated || !snapshot.providers.is_empty();
+    let differs_by_caller = !context.snapshot.is_the_same_for_all();
     Cache::public(fresh_for).private_if(differs_by_caller || context.caller.identity().is_some())
 }
 
@@ -42,11 +41,12 @@ pub(super) fn describe(
     revision: Revision,
     can_notify: bool,
 ) -> Payload {
+    let instructions = context.snapshot.instructions_for(context.caller.identity());
     let description = ServerDescription {
         info: &context.server.info,
         capabilities: capabilities(context, can_notify && context.server.is_dynamic),
         extensions: extensions(context),
-        instructions: context.snapshot.instructions.as_deref(),
+        instructions: instructions.as_deref(),
         cache: list_cache(context),
     };
     Payload::Prepared(description.members(revision))

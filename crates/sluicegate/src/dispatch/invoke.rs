@@ -9,13 +9,15 @@ use crate::ask::{Binding, Questions, Round};
 use crate::call::{Effect, RunningCall, Started};
 use crate::catalog::{Invocation, Next, Target};
 use crate::error::Error;
+use crate::handler::rules::ItemRules;
 use crate::handler::{
     Context, Entry, ErasedHandler, HandlerFuture, RelayedParts, RequestMeta, TaskSupport,
 };
+use crate::schema::MAX_DEPTH;
 use crate::tasks::{MayBecomeTask, Task, require_extension, run_as_task};
 use futures_util::FutureExt;
 use http::Extensions;
-use sluicegate_wire::json::Node;
+use sluicegate_wire::json::{Node, Tape};
 use sluicegate_wire::{RpcError, headers};
 use std::any::Any;
 use std::future::ready;
@@ -55,7 +57,12 @@ pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Start
     let mut locals = Extensions::new();
     #[cfg(feature = "questions")]
     let rounds = match prepare_questions(request, &job, &mut locals)? {
-        Questioning::Resumed(call) => return Ok(Started::Running(call)),
+        Questioning::Resumed(call) => {
+            if let Some(tracing) = request.tracing {
+                tracing.reporter.mark_resumed();
+            }
+            return Ok(Started::Running(call));
+        }
         Questioning::InRounds { binding, is_first } => Some((binding, is_first)),
         Questioning::Direct => None,
     };
@@ -117,7 +124,14 @@ pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Start
             #[cfg(feature = "questions")]
             if let Some((binding, _)) = rounds {
                 let rounds = request.server.rounds.clone();
-                call = call.wrapped(|call, outbox| rounds.run(call, outbox, context, binding));
+                let reporter = request.tracing.map(|tracing| tracing.reporter.clone());
+                let on_park = move |call: &mut RunningCall| {
+                    if let Some(reporter) = reporter {
+                        reporter.follow_parked(call);
+                    }
+                };
+                call = call
+                    .wrapped(|call, outbox| rounds.run(call, outbox, context, binding, on_park));
             }
             return Ok(Started::Running(call));
         }
@@ -230,7 +244,7 @@ fn call_context(
     Ok(Some(request.call_context(job.subject, locals, wants_progress)))
 }
 
-/// The handler, inside whatever it needs: a thread, a task, the middleware.
+/// The handler, inside whatever it needs: a thread, a task, an approval, the middleware.
 fn assemble(
     request: &RequestContext<'_>,
     job: &Job<'_>,
@@ -238,19 +252,42 @@ fn assemble(
     thread_slot: Option<Arc<Slot>>,
 ) -> Result<HandlerFuture, RpcError> {
     let middleware = &request.snapshot.policy.middleware;
+    let rules = job.entry.rules.as_ref().filter(|_| job.target != Target::Completion);
+    let refuse = |error: Error| {
+        let shown = (!middleware.is_empty()).then(|| job.arguments.to_string());
+        with_middleware(request, job, context, shown, Box::pin(ready(Err(error))))
+    };
+    let fixed = match rules.map(|rules| rules.fix(request.requester(), job.arguments)) {
+        Some(Err(error)) => return Ok(refuse(error)),
+        Some(Ok(fixed)) => fixed,
+        None => None,
+    };
+    let mut tape = Tape::new();
+    let arguments = match &fixed {
+        Some(json) => tape
+            .read(json.as_bytes(), MAX_DEPTH)
+            .map_err(|error| RpcError::internal(error.to_string()))?,
+        None => job.arguments,
+    };
+    let is_judged = !middleware.is_empty()
+        || rules.is_some_and(|rules| rules.reads_arguments() || rules.needs_approval());
     // A policy and a gateway must judge what the handler gets, not a spelling that is repaired into it.
     let inspect = |arguments: Node<'_>| -> Result<_, RpcError> {
         check_mirrored(request, job, arguments)?;
-        Ok((!middleware.is_empty()).then(|| job.handler.with_defaults(arguments)))
+        Ok(is_judged.then(|| job.handler.with_defaults(arguments)))
     };
-    let (mut work, shown) = match job.handler.start(job.arguments, context, inspect) {
+    let (mut work, shown) = match job.handler.start(arguments, context, inspect) {
         Ok((work, shown)) => (work, shown?),
         Err(error) => {
             check_mirrored(request, job, job.arguments)?;
-            let shown = (!middleware.is_empty()).then(|| job.arguments.to_string());
-            return Ok(with_middleware(request, job, context, shown, Box::pin(ready(Err(error)))));
+            return Ok(refuse(error));
         }
     };
+    if let Some((rules, shown)) = rules.zip(shown.as_ref())
+        && let Err(error) = rules.check(request.requester(), shown)
+    {
+        return Ok(refuse(error));
+    }
     if let Some(slot) = thread_slot {
         work = on_a_thread(work, slot);
     }
@@ -263,7 +300,23 @@ fn assemble(
                 Box::pin(after_preliminaries(context.clone(), starts_as_task, is_run_again, work));
         }
     }
-    Ok(with_middleware(request, job, context, shown, work))
+    if let Some(rules) = rules.filter(|rules| rules.needs_approval()) {
+        let (context, shown) = context
+            .zip(shown.clone())
+            .ok_or_else(|| RpcError::internal("The call cannot be put to the user."))?;
+        work = Box::pin(after_approval(rules.clone(), context.clone(), shown, work));
+    }
+    Ok(with_middleware(request, job, context, shown.filter(|_| !middleware.is_empty()), work))
+}
+
+async fn after_approval(
+    rules: Arc<dyn ItemRules>,
+    context: Context,
+    arguments: String,
+    work: HandlerFuture,
+) -> crate::error::Result<sluicegate_wire::Output> {
+    rules.approve(&context, context.subject(), &arguments).await?;
+    work.await
 }
 
 async fn after_preliminaries(

@@ -20,8 +20,7 @@ pub(super) fn list(
         None => None,
     };
     let snapshot = context.snapshot;
-    let is_the_same_for_all = snapshot.providers.is_empty() && !snapshot.policy.hides_gated;
-    if cursor.is_some() || !is_the_same_for_all {
+    if cursor.is_some() || !snapshot.is_the_same_for_all() {
         return page(context, kind, provided, cursor).map(Payload::Prepared);
     }
     let [for_older, for_anonymous, for_verified] = &snapshot.catalog.list(kind).first_pages;

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use sluicegate_wire::{ErrorClass, Id, Payload, Revision, codes};
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
@@ -36,6 +37,11 @@ pub struct Observed<'a> {
     pub id: Option<&'a Id>,
     /// The verified caller.
     pub identity: Option<&'a Identity>,
+    /// A keyed digest of the credentials that the caller sent to be forwarded. Replicas and restarts
+    /// agree on it if they share their sealing keys.
+    pub credential: Option<u64>,
+    /// The name that the client gave itself, which nobody has checked.
+    pub client: Option<&'a str>,
     /// Where the connection came from, if the engine says.
     pub address: Option<IpAddr>,
     /// The client's revision.
@@ -56,6 +62,9 @@ pub struct Observation {
     pub upstream_headers: HeaderMap,
     /// Is called once, with the duration and the outcome: `ok`, `tool_error`, `input_required`,
     /// `rejected`, `overloaded`, `invalid`, `error` or `cancelled`.
+    ///
+    /// A call that is kept alive between rounds of questions is reported when it ends, under its
+    /// first request. Each of its later requests is `resumed`.
     pub end: Box<dyn FnOnce(&'static str, Duration) + Send + Sync>,
 }
 
@@ -64,19 +73,29 @@ pub(super) struct EndReporter {
     end: Mutex<Option<OnEnd>>,
     record: CallRecord,
     start: Instant,
+    is_parked: AtomicBool,
+    is_resumed: AtomicBool,
 }
 
 type OnEnd = Box<dyn FnOnce(&'static str, Duration) + Send + Sync>;
 
 impl EndReporter {
     pub(super) fn new(end: OnEnd, record: CallRecord) -> Arc<Self> {
-        Arc::new(Self { end: Mutex::new(Some(end)), record, start: Instant::now() })
+        Arc::new(Self {
+            end: Mutex::new(Some(end)),
+            record,
+            start: Instant::now(),
+            is_parked: false.into(),
+            is_resumed: false.into(),
+        })
     }
 
     /// Only the first report counts. A call that has become a task is reported when that ends.
     pub(super) fn report(&self, outcome: &Outcome) {
         match &outcome.result {
             Ok(Payload::Task(_)) => return,
+            Ok(Payload::InputRequired { .. }) if self.is_parked.load(Relaxed) => return,
+            Ok(_) if self.is_resumed.load(Relaxed) => return self.end("resumed"),
             Ok(_) => {}
             Err(error) => self.record.set_error_code(error.code),
         }
@@ -91,6 +110,19 @@ impl EndReporter {
             reporter.report(&outcome);
             outcome
         });
+    }
+
+    /// Leaves the report to the end of `call`, which outlives this request.
+    #[cfg(feature = "questions")]
+    pub(super) fn follow_parked(self: &Arc<Self>, call: &mut RunningCall) {
+        self.is_parked.store(true, Relaxed);
+        self.follow(call, Span::current());
+    }
+
+    /// Says that this request only carries answers to a parked call.
+    #[cfg(feature = "questions")]
+    pub(super) fn mark_resumed(&self) {
+        self.is_resumed.store(true, Relaxed);
     }
 
     fn end(&self, label: &'static str) {
@@ -126,18 +158,23 @@ pub(crate) fn observe_refusal(
     observer: Option<&dyn Observer>,
     address: Option<IpAddr>,
     outcome: &'static str,
+    reason: &str,
 ) {
     let Some(observer) = observer else { return };
+    let record = CallRecord::default();
+    record.decide(false, reason);
     let refused = Observed {
         method: "unknown",
         item: None,
         id: None,
         identity: None,
+        credential: None,
+        client: None,
         address,
         revision: Revision::UNSTATED,
         over_http: true,
         trace: [None; 2],
-        record: &CallRecord::default(),
+        record: &record,
     };
     (observer.begin(&refused).end)(outcome, Duration::ZERO);
 }

@@ -111,10 +111,11 @@ impl CallInfo<'_> {
     }
 
     fn failure(&self, error: Error, was_stopped: bool) -> Outcome {
-        let kind = without_futile_sign_in(
-            error.mapped(&self.policy.error_mappers).report(&self.entry.key),
-            self.context,
-        );
+        let mut error = error.mapped(&self.policy.error_mappers);
+        if let Some(rules) = &self.entry.rules {
+            error = error.rewrite_text(|text| rules.conceal_text(text));
+        }
+        let kind = without_futile_sign_in(error.report(&self.entry.key), self.context);
         let invites_repeat = match &kind {
             ErrorKind::Rejected(_) => true,
             ErrorKind::Protocol(error) => *error.class() != ErrorClass::InBand,

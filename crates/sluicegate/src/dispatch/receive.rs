@@ -179,12 +179,15 @@ fn serve_observed(observer: &dyn Observer, context: &RequestContext<'_>) -> Star
 
     let is_known = method.is_some() || context.snapshot.catalog.method(request.method).is_some();
     let header = |name| caller.http()?.request.headers.get(name)?.to_str().ok();
-    let trace = request.meta.trace;
+    let (trace, client) = (request.meta.trace, context.client_name());
+    let credential = caller.credential_key(&context.snapshot.forwarded);
     let Observation { span, upstream_headers, end } = observer.begin(&Observed {
         method: if is_known { request.method } else { "unknown" },
         item: item.map(|entry| &*entry.key),
         id: Some(&request.id),
         identity: caller.identity(),
+        credential: credential.map(|key| key.keyed_digest(&context.server.audit_key)),
+        client: client.as_deref(),
         address: caller.http().and_then(|caller| caller.address),
         revision: context.revision,
         over_http: caller.http().is_some(),

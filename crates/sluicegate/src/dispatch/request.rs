@@ -6,6 +6,7 @@ use crate::budget::Permit;
 use crate::call::{Deadline, Outbox, WriteLog};
 use crate::caller::{Caller, CallerKey};
 use crate::catalog::{Catalog, Snapshot};
+use crate::handler::rules::Requester;
 use crate::handler::{CallRecord, CallState, ClientProfile, Context};
 use crate::session::Session;
 use http::{Extensions, HeaderMap};
@@ -43,6 +44,27 @@ pub(super) struct Tracing {
 }
 
 impl RequestContext<'_> {
+    pub(super) fn record(&self) -> Option<&CallRecord> {
+        self.tracing.map(|tracing| &tracing.record)
+    }
+
+    pub(super) fn requester(&self) -> Requester<'_> {
+        Requester::new(self.caller.identity(), &self.snapshot.policy.scopes, self.record())
+    }
+
+    /// The name that the client gave itself.
+    pub(super) fn client_name(&self) -> Option<String> {
+        #[derive(serde::Deserialize)]
+        struct ClientInfo {
+            name: String,
+        }
+        let Some(session) = self.session.filter(|_| !self.revision.is_stateless()) else {
+            return Some(self.request.meta.client_info?.get("name")?.as_str()?.to_owned());
+        };
+        let info = serde_json::from_str::<ClientInfo>(&session.record.client_profile().info);
+        Some(info.ok()?.name)
+    }
+
     /// A permit on the memory budget that holds nothing yet.
     pub(super) fn memory(&self) -> Permit {
         self.server.budget.memory.permit(self.share)
@@ -71,7 +93,7 @@ impl RequestContext<'_> {
             memory: Mutex::new(self.memory()),
             reserved: AtomicUsize::new(0),
             last_forwarded: Mutex::default(),
-            record: self.tracing.map(|tracing| tracing.record.clone()),
+            record: self.record().cloned(),
             trace_headers: self
                 .tracing
                 .map(|tracing| tracing.upstream_headers.clone())

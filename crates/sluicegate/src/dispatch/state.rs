@@ -60,6 +60,8 @@ pub(crate) struct ServerState {
     #[cfg(feature = "questions")]
     pub(super) rounds: Arc<Rounds>,
     pub(super) rate: Arc<RateLimiter>,
+    /// Keys the digests of credentials that the observer gets.
+    pub(super) audit_key: [u8; 32],
     /// Tasks and parked calls. Each lasts beyond its handler, until its result is stored.
     background: TaskTracker,
 }
@@ -102,7 +104,11 @@ impl ServerState {
             background.clone(),
             &limits,
         );
+        let audit_key = crate::secret::random();
+        #[cfg(feature = "questions")]
+        let audit_key = settings.keys.as_ref().map_or(audit_key, KeyRing::audit_key);
         Ok(Arc::new(Self {
+            audit_key,
             #[cfg(feature = "questions")]
             rounds: Arc::new(Rounds {
                 keys: settings.keys.unwrap_or_else(KeyRing::random),

@@ -1,12 +1,13 @@
 //! A handler's view of its call.
 
+use super::record::CallRecord;
 use crate::auth::Identity;
 use crate::budget::{Permit, UNCOUNTED_BYTES, out_of_memory};
 use crate::call::{Deadline, Effect, Event, Outbox, PendingWrite, Progress, RoundClaim, WriteLog};
 use crate::caller::{Caller, CallerKey, ForwardedHeaders};
 use crate::error::{Error, Result};
 use http::request::Parts;
-use http::{Extensions, HeaderMap, HeaderName, Method, StatusCode};
+use http::{Extensions, HeaderMap, HeaderName};
 use num_traits::AsPrimitive;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -65,51 +66,6 @@ pub(crate) struct RelayedParts {
     pub(crate) method: &'static str,
     pub(crate) meta: Option<Box<serde_json::value::RawValue>>,
     pub(crate) is_subscribing: bool,
-}
-
-/// What became known about a call while it ran, for its [`Observer`](crate::Observer).
-#[derive(Clone, Debug, Default)]
-pub struct CallRecord(Arc<Mutex<Recorded>>);
-
-#[derive(Debug, Default)]
-struct Recorded {
-    operation: Option<String>,
-    upstream: Option<(Method, Option<StatusCode>)>,
-    error_code: Option<i32>,
-}
-
-impl CallRecord {
-    /// What the handler passed to [`Context::set_operation`].
-    pub fn operation(&self) -> Option<String> {
-        self.0.lock().operation.clone()
-    }
-
-    /// The method of the call's last write to an upstream, or else of its last request, and the
-    /// status if a reply came.
-    pub fn upstream(&self) -> Option<(Method, Option<StatusCode>)> {
-        self.0.lock().upstream.clone()
-    }
-
-    /// The code of the JSON-RPC error that the call ended in.
-    pub fn error_code(&self) -> Option<i32> {
-        self.0.lock().error_code
-    }
-
-    pub(crate) fn set_operation(&self, name: &str) {
-        self.0.lock().operation = Some(name.to_owned());
-    }
-
-    pub(crate) fn set_error_code(&self, code: i32) {
-        self.0.lock().error_code = Some(code);
-    }
-
-    #[cfg(feature = "upstream")]
-    pub(crate) fn set_upstream(&self, method: &Method, status: Option<StatusCode>) {
-        let upstream = &mut self.0.lock().upstream;
-        if !method.is_safe() || upstream.as_ref().is_none_or(|(earlier, _)| earlier.is_safe()) {
-            *upstream = Some((method.clone(), status));
-        }
-    }
 }
 
 /// The call that a handler is serving: progress, logs, cancellation, and facts about the client.

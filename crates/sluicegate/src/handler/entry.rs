@@ -2,6 +2,7 @@
 
 use super::erased::ErasedHandler;
 use super::item::{ItemSpec, TaskSupport};
+use super::rules::ItemRules;
 use super::template::Template;
 use crate::auth::{Gate, is_scope};
 use crate::error::{Error, Result};
@@ -11,8 +12,9 @@ use serde_json::Value;
 use sluicegate_wire::headers::MirroredArgument;
 use sluicegate_wire::json::Tape;
 use sluicegate_wire::{
-    Cache, Definition, ListKind, Output, Payload, ResourceResult, RpcError, ToolResult,
+    Cache, Definition, ListKind, Output, Payload, RawJson, ResourceResult, RpcError, ToolResult,
 };
+use std::sync::Arc;
 use std::time::Duration;
 
 const NAME_RULE: &str =
@@ -28,6 +30,9 @@ pub(crate) struct Entry {
     /// Each with the argument that it completes.
     pub(crate) completers: Vec<(String, ErasedHandler)>,
     pub(crate) gate: Gate,
+    pub(crate) rules: Option<Arc<dyn ItemRules>>,
+    /// For the audit log.
+    pub(crate) source: Option<Arc<str>>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) is_blocking: bool,
     /// Whether it is declared as writing, and so exists only on a writable server.
@@ -48,13 +53,27 @@ impl Entry {
     pub(crate) const APP_MIME_TYPE: &str = "text/html;profile=mcp-app";
 
     /// Checks what all kinds of item have in common.
-    pub(crate) fn compile(spec: ItemSpec, shared: &Extensions, may_write: bool) -> Result<Self> {
+    pub(crate) fn compile(
+        mut spec: ItemSpec,
+        shared: &Extensions,
+        may_write: bool,
+    ) -> Result<Self> {
         if let Some(scope) = spec.gate.scopes.iter().find(|scope| !is_scope(scope)) {
             return Err(Error::new(format!(
                 "{scope:?} is not one OAuth scope; give each its own .scope()"
             )));
         }
-        let handler = spec.function.compile(shared, may_write)?;
+        let rules = spec.rules.pop();
+        if !spec.rules.is_empty() {
+            return Err(Error::new(
+                "it is under two sets of rules; give rules to its group or to the server, not both",
+            ));
+        }
+        let mut handler = spec.function.compile(shared, may_write)?;
+        if rules.as_ref().is_some_and(|rules| rules.needs_approval()) {
+            handler.needs.context = true;
+            handler.needs.questions = true;
+        }
         let arguments = handler.schema()["properties"].as_object().filter(|all| !all.is_empty());
         let mut completers = Vec::new();
         for (argument, function) in spec.completers {
@@ -66,7 +85,9 @@ impl Entry {
             completers.push((argument, function.compile(shared, false)?));
         }
         Ok(Self {
-            cache: spec.cache.private_if(!spec.gate.is_open()),
+            cache: spec.cache.private_if(!spec.gate.is_open() || rules.is_some()),
+            rules,
+            source: spec.source,
             key: spec.key,
             definition: spec.definition,
             relayed: spec.relayed,
@@ -96,6 +117,35 @@ impl Entry {
         Self::compile(spec, shared, may_write)
     }
 
+    /// Lists it as its rules have callers see it.
+    pub(crate) fn list_under_rules(&mut self, is_tool: bool) -> Result {
+        let Some(rules) = &self.rules else { return Ok(()) };
+        let whole = match &self.relayed {
+            Some((_, json)) => RawJson::new(json.to_string())?,
+            None => {
+                let mut definition = self.definition.clone();
+                if is_tool {
+                    definition.entry("inputSchema").or_insert(self.handler.schema().clone());
+                }
+                Value::from(definition).into()
+            }
+        };
+        let Some(listed) = rules.listed(&whole) else { return Ok(()) };
+        self.definition = listed.parse()?;
+        if let Some((_, json)) = &mut self.relayed {
+            *json = listed.to_string().into();
+        }
+        if let Some(schema) = self.definition.get("inputSchema") {
+            self.mirrored = MirroredArgument::find_all(schema).map_err(Error::new)?;
+        }
+        Ok(())
+    }
+
+    /// Whether it exists only on a writable server.
+    pub(crate) fn needs_writable(&self) -> bool {
+        self.writes && !self.rules.as_ref().is_some_and(|rules| rules.allows_writing())
+    }
+
     pub(crate) fn is_app(&self) -> bool {
         self.definition.get("mimeType").is_some_and(|mime_type| mime_type == Self::APP_MIME_TYPE)
     }
@@ -107,17 +157,19 @@ impl Entry {
 
     /// Holds a handler's output to what the item declared. `uri` is the resource that was read.
     pub(crate) fn finish(&self, output: Output, uri: &str, may_cache: bool) -> Result<Payload> {
+        if let Output::Tool(result) = &output {
+            self.check_output(result)?;
+        }
+        let output = match &self.rules {
+            Some(rules) => rules.conceal(output),
+            None => output,
+        };
         match output {
             Output::Resource(result) => {
                 let cache = if may_cache { self.cache } else { Cache::NONE };
                 Ok(Payload::Resource(self.complete_resource(result, uri)?, cache))
             }
-            output => {
-                if let Output::Tool(result) = &output {
-                    self.check_output(result)?;
-                }
-                Ok(Payload::of_tool(output, self.wraps_output))
-            }
+            output => Ok(Payload::of_tool(output, self.wraps_output)),
         }
     }
 

@@ -33,6 +33,8 @@ pub(crate) struct ErasedHandler {
     named: Vec<Option<NamedArgument>>,
     listed_schema: Arc<Value>,
     checker: Checker,
+    /// Whether the arguments are another server's business, and go on as they came.
+    is_unchecked: bool,
     pub(crate) needs: Needs,
 }
 
@@ -60,6 +62,17 @@ impl Function {
         Self { start: Box::new(start), params, args: Vec::new(), schema: None }
     }
 
+    /// A mistake in the function gives none here, and is reported when it is compiled.
+    pub(super) fn argument_names(&self) -> Vec<String> {
+        let schema = match &self.schema {
+            Some((schema, _)) => schema.clone(),
+            None => assign_names(&self.params, self.args.clone())
+                .and_then(|args| derive_schema(&self.params, &args))
+                .unwrap_or_default(),
+        };
+        schema["properties"].as_object().into_iter().flat_map(Map::keys).cloned().collect()
+    }
+
     pub(super) fn compile(self, shared: &Extensions, may_write: bool) -> Result<ErasedHandler> {
         let Self { start, params, args, schema } = self;
         let mut setup = Setup { shared, needs: Needs::default() };
@@ -70,6 +83,7 @@ impl Function {
             }
         }
         let args = assign_names(&params, args)?;
+        let is_unchecked = setup.needs.relays && schema.is_none();
         let (listed_schema, mut checker) = match schema {
             Some((mut given, add_validator)) => {
                 give_types_to_wildcards(&mut given);
@@ -88,7 +102,15 @@ impl Function {
             checker = checker.for_writes();
         }
         let named = args.into_iter().map(|arg| arg.map(named_argument)).collect();
-        Ok(ErasedHandler { start, params, named, listed_schema, checker, needs: setup.needs })
+        Ok(ErasedHandler {
+            start,
+            params,
+            named,
+            listed_schema,
+            checker,
+            is_unchecked,
+            needs: setup.needs,
+        })
     }
 }
 
@@ -231,7 +253,7 @@ impl ErasedHandler {
             let input = Input { arguments, named: &self.named, context };
             arguments.is_object().then(|| (self.start)(&input))?
         };
-        if (self.needs.relays || self.checker.accepts(sent))
+        if (self.is_unchecked || self.checker.accepts(sent))
             && let Some(work) = decode(sent)
         {
             return Ok((work, inspect(sent)));

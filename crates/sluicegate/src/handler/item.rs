@@ -3,6 +3,7 @@
 use super::arg::Arg;
 use super::erased::Function;
 use super::function::Handler;
+use super::rules::{ItemInfo, ItemRules};
 use super::template::Template;
 use crate::auth::Gate;
 use crate::error::Result;
@@ -10,6 +11,7 @@ use crate::schema::{AddValidator, Checker};
 use serde_json::{Map, Value, json};
 use sluicegate_wire::{Cache, Completion, Definition, Icon, ListKind};
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// Something that a server offers: a [`Tool`](super::Tool), [`Prompt`](super::Prompt),
@@ -48,6 +50,9 @@ pub(crate) struct ItemSpec {
     pub(super) template: Option<Result<Template>>,
     /// For another server's item: its list, and its definition as that server wrote it.
     pub(crate) relayed: Option<(ListKind, Box<str>)>,
+    pub(crate) source: Option<Arc<str>>,
+    /// More than one is a mistake, which is reported when the item is compiled.
+    pub(super) rules: Vec<Arc<dyn ItemRules>>,
 }
 
 impl ItemSpec {
@@ -66,7 +71,33 @@ impl ItemSpec {
             cache: Cache::NONE,
             template: None,
             relayed: None,
+            source: None,
+            rules: Vec::new(),
         }
+    }
+
+    pub(crate) fn info(&self, kind: ListKind) -> ItemInfo {
+        if let Some((kind, _)) = self.relayed {
+            return ItemInfo::of(kind, &self.definition);
+        }
+        let mut info = ItemInfo::of(kind, &self.definition);
+        info.arguments = self.function.argument_names();
+        if info.is_resource {
+            info.name.clone_from(&self.key);
+        }
+        info
+    }
+
+    pub(crate) fn add_rules(&mut self, rules: Arc<dyn ItemRules>) {
+        if matches!(self.relayed, Some((ListKind::Tools, _))) && rules.reads_arguments() {
+            let mut schema = self.definition.get("inputSchema").cloned().unwrap_or_default();
+            // Some servers take `Owner` for `owner`, so only the names that they list may pass.
+            if schema["properties"].as_object().is_some_and(|names| !names.is_empty()) {
+                schema["additionalProperties"] = false.into();
+            }
+            self.function.schema = Some((schema, Checker::with_validator));
+        }
+        self.rules.push(rules);
     }
 }
 
@@ -109,6 +140,15 @@ impl<R> Item<R> {
     /// Sets one key of the listed `_meta`.
     pub fn meta(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.section("_meta")[key] = value.into();
+        self
+    }
+
+    /// Adds a tag to `_meta.tags`, by which an operator's [rules](crate::Server::rules) can choose it.
+    pub fn tag(mut self, tag: &str) -> Self {
+        match &mut self.section("_meta")["tags"] {
+            Value::Array(tags) => tags.push(tag.into()),
+            tags => *tags = json!([tag]),
+        }
         self
     }
 

@@ -14,15 +14,17 @@ mod item;
 mod output;
 mod param;
 mod prompt;
+mod record;
 #[cfg(feature = "questions")]
 mod relay;
 mod resource;
+pub mod rules;
 #[cfg_attr(not(feature = "validation"), path = "no_template.rs")]
 mod template;
 mod tool;
 
 pub use arg::Arg;
-pub use context::{CallRecord, Context};
+pub use context::Context;
 pub(crate) use context::{CallState, ClientProfile, RelayedParts};
 pub(crate) use entry::Entry;
 pub(crate) use erased::ErasedHandler;
@@ -38,6 +40,7 @@ pub use output::{IntoResult, Json};
 pub use param::{Args, Param, Partial};
 pub use prompt::Prompt;
 pub(crate) use prompt::compile_prompt;
+pub use record::{CallRecord, Decision};
 #[cfg(feature = "questions")]
 pub(crate) use relay::compile_relayed;
 #[cfg(feature = "questions")]

@@ -62,6 +62,13 @@ impl RelayRequest {
         }
     }
 
+    /// Gives the audit log the HTTP status with which the other server answered.
+    pub fn record_status(&self, status: u16) {
+        if let Some(record) = &self.context.0.record {
+            record.set_upstream(&http::Method::POST, status.try_into().ok());
+        }
+    }
+
     /// Says that a write may have happened, although the call is about to fail.
     pub fn record_uncertain_effect(&self) {
         self.context.0.writes.record(Effect::Unknown);

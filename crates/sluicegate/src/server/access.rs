@@ -87,6 +87,19 @@ impl Server {
         self
     }
 
+    /// Takes the caller's subject from this header, which the gateway in front must set, and must
+    /// remove from what clients send. It needs [`behind_gateway`](Self::behind_gateway).
+    pub fn user_header(mut self, header: &str) -> Self {
+        self.http.user_header = Some(header.to_owned());
+        self
+    }
+
+    /// With [`user_header`](Self::user_header), takes the caller's groups from this comma-separated one.
+    pub fn groups_header(mut self, header: &str) -> Self {
+        self.http.groups_header = Some(header.to_owned());
+        self
+    }
+
     /// The URL at which clients reach the MCP endpoint. Its host is allowed, and OAuth tokens are
     /// requested for it.
     pub fn public_url(mut self, url: &str) -> Self {

@@ -3,10 +3,11 @@
 use crate::auth::{Identity, ServerGates};
 use crate::caller::{ForwardedHeaders, header_name};
 use crate::catalog::{
-    Catalog, Group, Handle, Invocation, Middleware, Next, Policy, Provider, Snapshot,
+    Catalog, Group, Handle, Invocation, Middleware, Next, Policy, Provider, ServerRules, Snapshot,
 };
 use crate::dispatch::{Observer, ServerSettings, ServerState};
 use crate::error::{Error, Result};
+use crate::handler::rules::{ApprovalPage, ItemRules, Rules};
 use crate::handler::{IntoItem, State};
 use crate::limits::Limits;
 use crate::store::Store;
@@ -52,6 +53,7 @@ pub(super) struct Offer {
     #[cfg(feature = "upstream")]
     upstreams: crate::upstream::UpstreamSettings,
     instructions: Option<String>,
+    ruled_instructions: Vec<(Arc<dyn ItemRules>, String)>,
     extensions: Map<String, Value>,
 }
 
@@ -92,6 +94,12 @@ impl Server {
     /// Guidance for the model on using the server as a whole.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.offer.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Adds to the instructions, for the callers whom `rules` admit.
+    pub fn instructions_under(mut self, rules: Arc<dyn ItemRules>, text: String) -> Self {
+        self.offer.ruled_instructions.push((rules, text));
         self
     }
 
@@ -182,6 +190,19 @@ impl Server {
         middleware: impl Fn(Invocation, Next) -> F + Send + Sync + 'static,
     ) -> Self {
         self.offer.middleware.push(Arc::new(move |call, next| Box::pin(middleware(call, next))));
+        self
+    }
+
+    /// Puts every item under an operator's rules, those of providers and late ones too. A rule that
+    /// matches none of the items that the server starts with stops the start, unless it has a provider.
+    pub fn rules(mut self, rules: impl Rules) -> Self {
+        self.offer.shared.insert(ServerRules::new(Arc::new(rules)));
+        self
+    }
+
+    /// Has signed-in callers approve calls on this page, if their client cannot ask them.
+    pub fn approval_page(mut self, page: impl ApprovalPage) -> Self {
+        self.offer.shared.insert::<Arc<dyn ApprovalPage>>(Arc::new(page));
         self
     }
 
@@ -283,7 +304,7 @@ impl Server {
     /// providers, state, upstreams, middleware, gates and instructions. Calls in flight finish as they
     /// began, and subscribers are told.
     ///
-    /// The running server keeps its name, listener, verifier, limits, store and observer.
+    /// The running server keeps its name, listener, verifier, limits, store, observer and approval page.
     ///
     /// # Errors
     ///
@@ -295,6 +316,9 @@ impl Server {
         }
         if let Some(marker) = running.get::<VerifiesTokens>() {
             self.offer.shared.insert(marker.clone());
+        }
+        if let Some(page) = running.get::<Arc<dyn ApprovalPage>>() {
+            self.offer.shared.get_or_insert(page.clone());
         }
         handle.swap(self.offer.into_snapshot(handle)?)
     }
@@ -321,9 +345,13 @@ impl Offer {
                  reach another. Use token exchange, or forward another header",
             ));
         }
+        shared.insert(policy.scopes.clone());
+        if let Some(rules) = shared.get::<ServerRules>().filter(|_| self.providers.is_empty()) {
+            rules.verify(&self.items.items())?;
+        }
         let mut catalog = Catalog::default();
         catalog.add(self.items, &shared)?;
-        let hidden = catalog.entries().filter(|entry| entry.writes).count();
+        let hidden = catalog.entries().filter(|entry| entry.needs_writable()).count();
         if hidden > 0 && !policy.is_writable {
             crate::log::announce(format_args!(
                 "Tools that write are hidden ({hidden}). Server::writable or --writable shows them."
@@ -337,6 +365,7 @@ impl Offer {
             forwarded,
             policy: Arc::new(policy),
             instructions: self.instructions.map(Into::into),
+            ruled_instructions: self.ruled_instructions,
             extensions: Arc::new(self.extensions),
         })
     }

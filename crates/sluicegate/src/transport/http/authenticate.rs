@@ -2,6 +2,7 @@
 
 use super::guard::origin_of;
 use super::settings::HttpSettings;
+use super::user_header::UserHeader;
 use crate::auth::{Identity, PresentedToken, Verifier, is_scope, unauthenticated};
 use crate::error::{Error, Result};
 use crate::log::ThrottledLog;
@@ -15,6 +16,7 @@ pub(super) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 pub(super) struct Authentication {
     pub(super) verifier: Option<Arc<dyn Verifier>>,
+    user_header: Option<UserHeader>,
     allows_anonymous: bool,
     scopes: Vec<String>,
     scope_prefix: String,
@@ -54,6 +56,7 @@ impl Authentication {
         }
         Ok(Self {
             verifier: settings.verifier.clone(),
+            user_header: UserHeader::new(settings)?,
             allows_anonymous: settings.allows_anonymous,
             scopes,
             scope_prefix,
@@ -71,9 +74,15 @@ impl Authentication {
         document.to_string().into()
     }
 
+    /// Puts the caller's identity in the request, if they have one.
+    pub(super) async fn identify(&self, request: &mut Parts) -> Result<(), RpcError> {
+        self.verify_token(request).await?;
+        self.user_header.as_ref().map_or(Ok(()), |header| header.identify(request))
+    }
+
     /// Swaps the request's token for an identity, if the server verifies tokens. The token leaves
     /// the headers, so that nothing can pass it on.
-    pub(super) async fn identify(&self, request: &mut Parts) -> Result<(), RpcError> {
+    async fn verify_token(&self, request: &mut Parts) -> Result<(), RpcError> {
         let Some(verifier) = &self.verifier else { return Ok(()) };
         let presented = request.headers.remove(header::AUTHORIZATION).map(PresentedToken);
         let Some(token) = presented.as_ref().and_then(PresentedToken::bearer) else {

@@ -19,6 +19,7 @@ mod sessions;
 mod settings;
 mod sse;
 mod stream;
+mod user_header;
 
 pub use body::Body;
 pub use service::{HttpService, PeerAddress};

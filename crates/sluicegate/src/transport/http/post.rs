@@ -132,6 +132,7 @@ pub(super) async fn refuse_unauthenticated(
         endpoint.server.observer.as_deref(),
         caller.http().and_then(|caller| caller.address),
         outcome,
+        &error.message,
     );
     let (bytes, _memory) =
         read::body(endpoint, caller, body, UNAUTHENTICATED_BYTES).await.unwrap_or_default();

@@ -56,7 +56,7 @@ impl HttpService {
         let origin = match endpoint.guard.check(&caller.request) {
             Ok(origin) => origin,
             Err(why) => {
-                observe_refusal(endpoint.server.observer.as_deref(), address, "rejected");
+                observe_refusal(endpoint.server.observer.as_deref(), address, "rejected", &why);
                 return respond::refusal(endpoint, StatusCode::FORBIDDEN, None, why);
             }
         };

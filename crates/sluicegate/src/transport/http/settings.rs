@@ -18,6 +18,8 @@ pub(crate) struct HttpSettings {
     pub(crate) sign_in_scopes: Vec<String>,
     pub(crate) scope_prefix: String,
     pub(crate) is_behind_gateway: bool,
+    pub(crate) user_header: Option<String>,
+    pub(crate) groups_header: Option<String>,
     pub(crate) metrics_token: Option<Secret>,
     pub(crate) routes: Vec<Route>,
 }
