@@ -2,11 +2,9 @@
 
 use crate::serving::Serving;
 use crate::terminal;
-use sluicegate::{Context, Error, Result, Server};
-use sluicegate_docs::{Docs, Reader};
-use sluicegate_openapi::{DocumentReader, Finding, Host, Settings, async_trait};
+use sluicegate::{Error, Result, Server};
+use sluicegate_openapi::{Finding, Host, Settings};
 use std::fmt::Display;
-use std::sync::Arc;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -55,7 +53,10 @@ pub(crate) fn host(serving: &Serving) -> Result<Host> {
     host.issuer = serving.flags.issuer()?;
     host.writable = serving.flags.writable;
     host.budget = serving.budget;
-    host.documents = Some(Arc::new(Documents(Docs::new().fetch(false).build()?)));
+    #[cfg(feature = "docs")]
+    {
+        host.documents = Some(crate::docs::for_api_replies()?);
+    }
     Ok(host)
 }
 
@@ -74,18 +75,4 @@ pub(crate) fn report(findings: Vec<(impl Display, Finding)>) -> Result {
         terminal::print(&line.replace(char::is_control, " "));
     }
     outcome
-}
-
-struct Documents(Reader);
-
-#[async_trait]
-impl DocumentReader for Documents {
-    async fn text(
-        &self,
-        context: &Context,
-        bytes: &[u8],
-        content_type: &str,
-    ) -> Result<Option<String>> {
-        self.0.text_of_bytes(context, bytes, content_type).await
-    }
 }

@@ -4,9 +4,11 @@ use crate::serving::Serving;
 use crate::terminal;
 use clap::builder::BoolishValueParser as Switch;
 use sluicegate::egress::Url;
-use sluicegate::{EgressArgs, Error, Explain, Result, Server};
-use sluicegate_docs::{Docs, Format, Query};
+use sluicegate::{Context, EgressArgs, Error, Explain, Result, Server};
+use sluicegate_docs::{Docs, Format, Query, Reader};
+use sluicegate_openapi::{DocumentReader, async_trait};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -150,4 +152,23 @@ fn joinable(part: &str, is_json: bool, is_first: bool, is_last: bool) -> String 
         _ => "",
     };
     [opening, blocks.unwrap_or(part), if blocks.is_some() && is_last { "]" } else { "" }].concat()
+}
+
+/// Reads the PDFs and Office files with which an API answers.
+pub(crate) fn for_api_replies() -> Result<Arc<dyn DocumentReader>> {
+    Ok(Arc::new(Documents(Docs::new().fetch(false).build()?)))
+}
+
+struct Documents(Reader);
+
+#[async_trait]
+impl DocumentReader for Documents {
+    async fn text(
+        &self,
+        context: &Context,
+        bytes: &[u8],
+        content_type: &str,
+    ) -> Result<Option<String>> {
+        self.0.text_of_bytes(context, bytes, content_type).await
+    }
 }

@@ -3,6 +3,7 @@
 mod api;
 mod call;
 mod check;
+#[cfg(feature = "docs")]
 mod docs;
 mod list;
 mod login;
@@ -45,8 +46,10 @@ enum Command {
     /// Serve any REST API as MCP tools, from its OpenAPI or Swagger description
     Api(Box<api::Options>),
     /// Serve tools that read PDFs, web pages, Office files and text
+    #[cfg(feature = "docs")]
     Docs(Box<docs::Options>),
     /// Print the text of a document or web page
+    #[cfg(feature = "docs")]
     Extract(docs::ExtractOptions),
     /// Show what an MCP server offers
     List(list::Options),
@@ -63,6 +66,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(feature = "docs")]
     sluicegate_docs::become_worker_if_asked();
     run(Command::parse()).unwrap_or_else(|error| {
         terminal::note(&format!("error: {error:?}"));
@@ -76,7 +80,9 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Serve(options) => options.run().await?,
         Command::Status(options) => return outcome::conclude(options.run()).await,
         Command::Api(options) => options.run().await?,
+        #[cfg(feature = "docs")]
         Command::Docs(options) => options.run().await?,
+        #[cfg(feature = "docs")]
         Command::Extract(options) => options.run().await?,
         Command::List(options) => return outcome::conclude(options.run()).await,
         Command::Call(options) => return outcome::conclude(options.run()).await,

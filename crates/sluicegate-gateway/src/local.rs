@@ -123,6 +123,7 @@ async fn load(name: &str, source: &LocalSource, shared: &Shared) -> Result<(Load
                 api.tools.withheld,
             )
         }
+        #[cfg(feature = "docs")]
         LocalKind::Documents(settings) => {
             let settings = match source.sets("budget") {
                 true => settings.clone(),

@@ -44,10 +44,12 @@ pub(crate) struct LocalSource {
 #[derive(Clone)]
 pub(crate) enum LocalKind {
     Api(Box<sluicegate_openapi::Settings>),
+    #[cfg(feature = "docs")]
     Documents(sluicegate_docs::Docs),
 }
 
 impl LocalSource {
+    #[cfg(feature = "docs")]
     pub(crate) fn sets(&self, key: &str) -> bool {
         self.written.contains_key(key)
     }
@@ -55,6 +57,7 @@ impl LocalSource {
     pub(crate) fn instructions(&self) -> Option<String> {
         match &self.kind {
             LocalKind::Api(settings) => settings.instructions.clone(),
+            #[cfg(feature = "docs")]
             LocalKind::Documents(_) => None,
         }
     }

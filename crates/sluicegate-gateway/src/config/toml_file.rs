@@ -38,17 +38,12 @@ pub fn file_schema<T: JsonSchema>() -> Value {
         schema["properties"]["prefix"] = prefix.clone();
         schema
     };
-    let mut documents = kind(sluicegate_docs::Docs::json_schema, DOCUMENTS);
-    if let Some(keys) = documents["properties"].as_object_mut()
-        && let Some(root) = keys.remove("root")
-    {
-        keys.insert(DOCUMENTS.into(), root);
-    }
     let kinds = [
         kind(McpSettings::json_schema, "command"),
         kind(McpSettings::json_schema, "url"),
         kind(sluicegate_openapi::Settings::json_schema, "openapi"),
-        documents,
+        #[cfg(feature = "docs")]
+        with_root_renamed(kind(sluicegate_docs::Docs::json_schema, DOCUMENTS)),
     ];
     let mut schema = generator.into_root_schema_for::<T>().to_value();
     schema["title"] = json!("sluicegate.toml");
@@ -57,6 +52,16 @@ pub fn file_schema<T: JsonSchema>() -> Value {
         json!({ "type": "object", "additionalProperties": { "oneOf": kinds } });
     schema["required"] = json!([SOURCES]);
     schema["additionalProperties"] = json!(false);
+    schema
+}
+
+#[cfg(feature = "docs")]
+fn with_root_renamed(mut schema: Value) -> Value {
+    if let Some(keys) = schema["properties"].as_object_mut()
+        && let Some(root) = keys.remove("root")
+    {
+        keys.insert(DOCUMENTS.into(), root);
+    }
     schema
 }
 
@@ -131,7 +136,10 @@ impl<'a> File<'a> {
         }
         let written = self.decode(table.clone())?;
         let kind = match kind {
+            #[cfg(feature = "docs")]
             DOCUMENTS => LocalKind::Documents(self.settings(table)?),
+            #[cfg(not(feature = "docs"))]
+            DOCUMENTS => return Err(self.at(name, "documents need a build with the docs feature")),
             _ => LocalKind::Api(self.settings::<sluicegate_openapi::Settings>(table)?.into()),
         };
         Ok(Source::Local(LocalSource { kind, has_prefix, written }.into()))
