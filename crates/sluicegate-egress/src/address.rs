@@ -4,6 +4,7 @@ use ipnet::IpNet;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
+use url::{Host, Url};
 
 /// What an address is for. Only [`Global`](Self::Global) is allowed by default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,9 +83,8 @@ static TABLE: LazyLock<Vec<(IpNet, AddressClass)>> = LazyLock::new(|| {
 
 impl AddressClass {
     /// Whether a URL's host is `localhost` or a loopback address. Nothing is resolved.
-    pub fn is_this_machine(url: &url::Url) -> bool {
-        url.host_str() == Some("localhost")
-            || crate::policy::literal(url).map(Self::of) == Some(Self::Loopback)
+    pub fn is_this_machine(url: &Url) -> bool {
+        url.host_str() == Some("localhost") || literal(url).map(Self::of) == Some(Self::Loopback)
     }
 
     /// Classifies an address. IPv4 carried inside IPv6 is judged as the IPv4 address.
@@ -95,6 +95,15 @@ impl AddressClass {
         let address = unwrapped(address);
         let found = TABLE.iter().find(|(range, _)| range.contains(&address));
         found.map_or(Self::Reserved, |&(_, class)| class)
+    }
+}
+
+/// The URL's host, if that is an address and not a name.
+pub(crate) fn literal(url: &Url) -> Option<IpAddr> {
+    match url.host()? {
+        Host::Ipv4(address) => Some(address.into()),
+        Host::Ipv6(address) => Some(address.into()),
+        Host::Domain(_) => None,
     }
 }
 

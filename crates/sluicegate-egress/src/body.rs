@@ -5,7 +5,7 @@ use async_compression::tokio::bufread::GzipDecoder;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HeaderMap};
-use http_body_util::{BodyDataStream, BodyExt};
+use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use std::io;
 use std::pin::Pin;
@@ -17,10 +17,7 @@ const COMPRESSIONS: [&str; 7] =
     ["gzip", "x-gzip", "br", "deflate", "zstd", "compress", "x-compress"];
 
 pub(crate) enum Body {
-    Plain {
-        chunks: BodyDataStream<Incoming>,
-        declared: u64,
-    },
+    Plain(Incoming),
     Gzip(Pin<Box<dyn Stream<Item = io::Result<Bytes>> + Send + Sync>>),
     /// It fails only when it is read, since the status still says what became of the request.
     Undecodable,
@@ -39,9 +36,7 @@ impl Body {
                     .find(|name| label.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
             });
         match (codings.next().filter(|_| !body.is_end_stream()), codings.next()) {
-            (None, _) => {
-                Self::Plain { declared: body.size_hint().lower(), chunks: body.into_data_stream() }
-            }
+            (None, _) => Self::Plain(body),
             (Some("gzip" | "x-gzip"), None) => {
                 headers.remove(CONTENT_ENCODING);
                 headers.remove(CONTENT_LENGTH);
@@ -64,14 +59,19 @@ impl Body {
         Self::Gzip(Box::pin(decoded.try_flatten()))
     }
 
-    /// How many bytes it is known to hold before any is read.
+    /// How many more bytes it is known to hold.
     pub(crate) fn declared_bytes(&self) -> u64 {
-        if let Self::Plain { declared, .. } = self { *declared } else { 0 }
+        if let Self::Plain(body) = self { body.size_hint().lower() } else { 0 }
+    }
+
+    /// Whether it is known to have ended, with no wait for its connection to say so.
+    pub(crate) fn is_finished(&self) -> bool {
+        matches!(self, Self::Plain(body) if body.is_end_stream())
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, BoxError> {
         match self {
-            Self::Plain { chunks, .. } => Ok(chunks.try_next().await?),
+            Self::Plain(body) => Ok(body.into_data_stream().try_next().await?),
             Self::Gzip(chunks) => Ok(chunks.try_next().await?),
             Self::Undecodable => Err("it is compressed, and not with gzip alone".into()),
             Self::Dropped => Ok(None),

@@ -1,39 +1,28 @@
 //! The pooled client and its settings.
 
-use crate::connector::{Connector, Dialler, Proxy};
+use crate::deadline::Limits;
+use crate::dialler::{Dialler, Proxy};
 use crate::error::Error;
 use crate::hooks::Hooks;
 use crate::network::{Network, System};
 use crate::policy::Policy;
+use crate::pool::Pool;
 use crate::request::Request;
-use bytes::Bytes;
 use http::{Method, Uri};
-use http_body_util::Full;
 use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use url::Url;
 
-/// All requests to an HTTP/2 host share one connection, so one that dies in silence must be found
-/// out. It is pinged after this long without a frame, and has as long again to answer.
-const PING_AFTER: Duration = Duration::from_secs(10);
-
 /// A guarded HTTP client. Clones share one connection pool, and nothing else: it keeps no
 /// cookies and reads no proxy variable.
 #[derive(Clone)]
 pub struct Client {
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) hooks: Option<Arc<dyn Hooks>>,
-}
-
-pub(crate) struct Shared {
-    pub(crate) pool: hyper_util::client::legacy::Client<Connector, Full<Bytes>>,
-    pub(crate) dialler: Arc<Dialler>,
-    pub(crate) timeout: Duration,
-    pub(crate) max_bytes: u64,
+    pool: Arc<Pool>,
+    limits: Limits,
+    hooks: Option<Arc<dyn Hooks>>,
 }
 
 impl Client {
@@ -45,14 +34,14 @@ impl Client {
     /// A clone that calls `hooks`, in place of any that this one calls.
     #[must_use]
     pub fn with_hooks(&self, hooks: Arc<dyn Hooks>) -> Self {
-        Self { shared: self.shared.clone(), hooks: Some(hooks) }
+        Self { pool: self.pool.clone(), limits: self.limits, hooks: Some(hooks) }
     }
 
     /// Starts a GET request.
     pub fn get(&self, url: &str) -> Request {
         let url =
             Url::parse(url).map_err(|error| Error::Request(format!("not a valid URL: {error}")));
-        Request::new(self.clone(), Method::GET, url)
+        self.start(Method::GET, url)
     }
 
     /// Opens a bare connection to the URL's host and port, for a proxy. The caller speaks any TLS.
@@ -61,20 +50,22 @@ impl Client {
     ///
     /// If the guard would refuse a request to that URL, or the host does not answer.
     pub async fn connect(&self, url: &Url) -> Result<tokio::net::TcpStream, Error> {
-        self.shared.dialler.connect(url).await
+        self.pool.dialler.connect(url).await
     }
 
     /// Starts a request with any method.
     pub fn request(&self, method: Method, url: Url) -> Request {
-        Request::new(self.clone(), method, Ok(url))
+        self.start(method, Ok(url))
+    }
+
+    fn start(&self, method: Method, url: Result<Url, Error>) -> Request {
+        Request::new(self.pool.clone(), self.hooks.clone(), self.limits, method, url)
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client")
-            .field("policy", &self.shared.dialler.policy)
-            .finish_non_exhaustive()
+        f.debug_struct("Client").field("policy", &self.pool.dialler.policy).finish_non_exhaustive()
     }
 }
 
@@ -155,29 +146,23 @@ impl ClientBuilder {
     /// Checks the settings and makes the client. It opens no connection.
     pub fn build(self) -> Result<Client, Error> {
         let mut policy = Policy::default();
-        self.origins.iter().try_for_each(|origin| policy.allow_origin(origin))?;
-        self.ranges.iter().try_for_each(|range| policy.allow_range(range))?;
+        for origin in &self.origins {
+            policy.allow_origin(origin).map_err(Error::Setting)?;
+        }
+        for range in &self.ranges {
+            policy.allow_range(range).map_err(Error::Setting)?;
+        }
         let roots: Result<Vec<_>, _> =
             self.certificates.iter().map(|pem| read_roots(pem)).collect();
-        let dialler = Arc::new(Dialler {
+        let dialler = Dialler {
             policy,
             network: self.network,
             proxy: self.proxy.as_deref().map(read_proxy).transpose()?,
             extra_roots: roots?.concat(),
             tls: OnceLock::new(),
-        });
-        let pool = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-            .timer(TokioTimer::new())
-            .http2_keep_alive_interval(PING_AFTER)
-            .http2_keep_alive_timeout(PING_AFTER)
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(Duration::from_secs(60))
-            .pool_max_idle_per_host(256)
-            // An idle connection keeps its buffer.
-            .http1_max_buf_size(128 << 10)
-            .build(Connector(dialler.clone()));
-        let shared = Shared { pool, dialler, timeout: self.timeout, max_bytes: self.max_bytes };
-        Ok(Client { shared: Arc::new(shared), hooks: None })
+        };
+        let limits = Limits { timeout: self.timeout, is_stream: false, max_bytes: self.max_bytes };
+        Ok(Client { pool: Pool::new(dialler).into(), limits, hooks: None })
     }
 }
 

@@ -1,16 +1,17 @@
 //! One step of a request: what is sent, and what a redirect makes of it.
 
-use crate::client::Client;
-use crate::connector::Failure;
 use crate::error::Error;
+use crate::pool::{Connection, Pool};
 use crate::resend;
 use bytes::Bytes;
 use http::Method;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http_body_util::Full;
+use hyper::client::conn::TrySendError;
 use url::{Position, Url, form_urlencoded};
 
-pub(crate) type Reply = http::Response<hyper::body::Incoming>;
+pub(crate) type HopResponse = http::Response<hyper::body::Incoming>;
+type Sent = Result<HopResponse, Box<TrySendError<http::Request<Full<Bytes>>>>>;
 
 /// The only headers that follow a redirect to another origin. Any other may be a credential.
 const HARMLESS: [HeaderName; 4] =
@@ -28,26 +29,58 @@ pub(crate) struct Hop {
 }
 
 impl Hop {
-    pub(crate) async fn send(&mut self, client: &Client) -> Result<Reply, Error> {
+    pub(crate) async fn send(&mut self, pool: &Pool) -> Result<HopResponse, Error> {
         for (name, value) in &self.query_credentials {
             replace_parameter(&mut self.url, name, value);
         }
         let (is_read, has_body, mut resent) = (!self.is_write, !self.body.is_empty(), 0);
         loop {
-            let sent = client.shared.pool.request(self.request()?);
-            match sent.await {
-                Err(error) if resent < resend::max_resends(&error, is_read, has_body) => {
-                    resent += 1
+            let reused = pool.reuse(&self.url);
+            let is_reused = reused.is_some();
+            let connection = match reused {
+                Some(connection) => connection,
+                None => Box::pin(pool.connect(&self.url)).await?,
+            };
+            let failure = match self.send_on(connection, pool).await? {
+                Ok(response) => return Ok(response),
+                Err(failure) => failure,
+            };
+            // An idle connection that had closed hands the request back, with none of it sent.
+            if is_reused && failure.message().is_some() {
+                continue;
+            }
+            let error = failure.into_error();
+            if resent >= resend::max_resends(&error, is_read, has_body) {
+                return Err(Error::Transfer(error.into()));
+            }
+            resent += 1;
+        }
+    }
+
+    /// The outer error is for a request that cannot be written as HTTP.
+    async fn send_on(&self, connection: Connection, pool: &Pool) -> Result<Sent, Error> {
+        match connection {
+            Connection::Http1(mut connection) => {
+                let mut request = self.request(Position::BeforePath)?;
+                request.headers_mut().entry(header::HOST).or_insert(connection.host.clone());
+                let sent = connection.sender.try_send_request(request).await;
+                if sent.is_ok() {
+                    pool.release(&self.url, connection);
                 }
-                outcome => return outcome.map_err(Failure::recover),
+                Ok(sent.map_err(Box::new))
+            }
+            Connection::Http2(mut sender) => {
+                let request = self.request(Position::BeforeScheme)?;
+                Ok(sender.try_send_request(request).await.map_err(Box::new))
             }
         }
     }
 
-    fn request(&self) -> Result<http::Request<Full<Bytes>>, Error> {
+    /// Its target is the URL from `start` on.
+    fn request(&self, start: Position) -> Result<http::Request<Full<Bytes>>, Error> {
         let mut request = http::Request::new(Full::new(self.body.clone()));
         *request.method_mut() = self.method.clone();
-        *request.uri_mut() = self.url[..Position::AfterQuery]
+        *request.uri_mut() = self.url[start..Position::AfterQuery]
             .parse()
             .map_err(|error| Error::Request(format!("not a valid URL: {error}")))?;
         let headers = request.headers_mut();
@@ -62,7 +95,7 @@ impl Hop {
     }
 
     /// Becomes the next hop, if the reply is a redirect.
-    pub(crate) fn follow(&mut self, reply: &Reply) -> Result<bool, Error> {
+    pub(crate) fn follow(&mut self, reply: &HopResponse) -> Result<bool, Error> {
         let becomes_get = match reply.status().as_u16() {
             303 => self.method != Method::HEAD,
             307 | 308 => false,

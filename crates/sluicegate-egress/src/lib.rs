@@ -2,7 +2,7 @@
 //!
 //! By default it speaks only `https`, and only to globally routable addresses. A request is judged
 //! twice on every redirect hop: its URL before anything is sent, and then each address that the
-//! name resolves to, inside the connector. What was judged is what is dialled, so a refused
+//! name resolves to, inside the dialler. What was judged is what is dialled, so a refused
 //! request opens no connection.
 //!
 //! ```
@@ -16,13 +16,15 @@
 mod address;
 mod body;
 mod client;
-mod connector;
+mod deadline;
+mod dialler;
 mod error;
 mod happy_eyeballs;
 mod hooks;
 mod hop;
 mod network;
 mod policy;
+mod pool;
 mod request;
 mod resend;
 mod response;

@@ -1,22 +1,22 @@
 //! Which URLs and addresses may be reached. Pure functions: nothing here touches the network.
 
-use crate::address::{AddressClass, unwrapped};
-use crate::error::Error;
+use crate::address::{AddressClass, literal, unwrapped};
 use ipnet::IpNet;
 use std::fmt;
 use std::net::IpAddr;
-use url::{Host, Origin, Url};
+use url::{Position, Url};
 
 /// Where a client may connect: `https` on the public internet, plus what an operator names.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Policy {
-    origins: Vec<Origin>,
+    /// Each as a URL writes it, up to its path.
+    origins: Vec<String>,
     ranges: Vec<IpNet>,
 }
 
 impl Policy {
-    pub(crate) fn allow_origin(&mut self, origin: &str) -> Result<(), Error> {
-        let invalid = |why: &str| Error::Setting(format!("the allowed origin {why}"));
+    pub(crate) fn allow_origin(&mut self, origin: &str) -> Result<(), String> {
+        let invalid = |why: &str| format!("the allowed origin {why}");
         let url = Url::parse(origin).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| invalid("must be a URL such as https://host:8443"))?;
         if has_userinfo(&url) {
@@ -25,15 +25,15 @@ impl Policy {
         if literal(&url).map(AddressClass::of) == Some(AddressClass::Metadata) {
             return Err(invalid("is a cloud metadata address, which nothing can allow"));
         }
-        self.origins.push(url.origin());
+        self.origins.push(url[..Position::BeforePath].to_owned());
         Ok(())
     }
 
-    pub(crate) fn allow_range(&mut self, range: &str) -> Result<(), Error> {
+    pub(crate) fn allow_range(&mut self, range: &str) -> Result<(), String> {
         let parsed = range.parse().or_else(|_| range.parse::<IpAddr>().map(IpNet::from));
-        self.ranges.push(parsed.map_err(|_| {
-            Error::Setting(format!("{range:?} is not an address range such as 10.2.0.0/16"))
-        })?);
+        self.ranges.push(
+            parsed.map_err(|_| format!("{range:?} is not an address range such as 10.2.0.0/16"))?,
+        );
         Ok(())
     }
 
@@ -69,21 +69,21 @@ impl Policy {
         Err(Refusal::new(url, Cause::Unnamed))
     }
 
-    pub(crate) fn names(&self, url: &Url) -> bool {
-        !self.origins.is_empty() && self.origins.contains(&url.origin())
+    /// The URL's origin, if the operator has named it.
+    pub(crate) fn named_origin(&self, url: &Url) -> Option<&str> {
+        self.origins
+            .iter()
+            .map(String::as_str)
+            .find(|&origin| origin == &url[..Position::BeforePath])
+    }
+
+    fn names(&self, url: &Url) -> bool {
+        self.named_origin(url).is_some()
     }
 }
 
 fn has_userinfo(url: &Url) -> bool {
     !url.username().is_empty() || url.password().is_some()
-}
-
-pub(crate) fn literal(url: &Url) -> Option<IpAddr> {
-    match url.host()? {
-        Host::Ipv4(address) => Some(address.into()),
-        Host::Ipv6(address) => Some(address.into()),
-        Host::Domain(_) => None,
-    }
 }
 
 /// Why a request was not sent. Its `Display` is fit for a model: it names the cause and the

@@ -1,12 +1,15 @@
 //! One request, and the redirects that follow from it.
 
-use crate::client::Client;
+use crate::deadline::{Deadline, Limits};
 use crate::error::Error;
-use crate::hop::{Hop, Reply};
-use crate::response::{Budget, Deadline, Response};
+use crate::hooks::Hooks;
+use crate::hop::{Hop, HopResponse};
+use crate::pool::Pool;
+use crate::response::Response;
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, StatusCode};
+use std::sync::Arc;
 use url::Url;
 
 const MAX_REDIRECTS: usize = 10;
@@ -15,26 +18,30 @@ const USER_AGENT: &str = concat!("sluicegate/", env!("CARGO_PKG_VERSION"));
 /// A request being put together. Its headers and body go to the first URL's origin alone.
 #[must_use = "a request does nothing until it is sent"]
 pub struct Request {
-    client: Client,
+    pool: Arc<Pool>,
+    hooks: Option<Arc<dyn Hooks>>,
     method: Method,
     is_write: bool,
     url: Result<Url, Error>,
     headers: HeaderMap,
     query_credentials: Vec<(String, String)>,
     body: Bytes,
-    budget: Budget,
+    limits: Limits,
     named_only: bool,
 }
 
 impl Request {
-    pub(crate) fn new(client: Client, method: Method, url: Result<Url, Error>) -> Self {
+    pub(crate) fn new(
+        pool: Arc<Pool>,
+        hooks: Option<Arc<dyn Hooks>>,
+        limits: Limits,
+        method: Method,
+        url: Result<Url, Error>,
+    ) -> Self {
         Self {
-            budget: Budget {
-                timeout: client.shared.timeout,
-                is_stream: false,
-                max_bytes: client.shared.max_bytes,
-            },
-            client,
+            pool,
+            hooks,
+            limits,
             is_write: !method.is_safe(),
             method,
             url,
@@ -90,13 +97,13 @@ impl Request {
 
     /// Replaces the client's deadline for this request.
     pub fn timeout(mut self, timeout: std::time::Duration) -> Self {
-        self.budget.timeout = timeout;
+        self.limits.timeout = timeout;
         self
     }
 
     /// Replaces the client's cap on the decoded body for this request.
     pub fn max_bytes(mut self, max_bytes: u64) -> Self {
-        self.budget.max_bytes = max_bytes;
+        self.limits.max_bytes = max_bytes;
         self
     }
 
@@ -110,7 +117,7 @@ impl Request {
     /// For a reply that may go on for ever: lifts the deadline and the cap, and fails with
     /// [`Error::Idle`] when nothing comes for `idle`. The reader must bound what it keeps.
     pub fn stream(mut self, idle: std::time::Duration) -> Self {
-        self.budget = Budget { timeout: idle, is_stream: true, max_bytes: u64::MAX };
+        self.limits = Limits { timeout: idle, is_stream: true, max_bytes: u64::MAX };
         self
     }
 
@@ -119,68 +126,73 @@ impl Request {
     /// A 303 after a write means that the write was done. If the page that it names cannot be had,
     /// the reply is that 303, without its body.
     pub async fn send(self) -> Result<Response, Error> {
-        let Self {
-            client,
-            method,
-            is_write,
-            url,
-            mut headers,
-            query_credentials,
-            body,
-            budget,
-            named_only,
-        } = self;
-        headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
         let mut hop = Hop {
-            method,
-            is_write,
-            url: url?,
-            headers,
-            query_credentials,
-            body,
+            method: self.method,
+            is_write: self.is_write,
+            url: self.url?,
+            headers: self.headers,
+            query_credentials: self.query_credentials,
+            body: self.body,
             saw_other: false,
             left_origin: false,
         };
-        let (deadline, mut receipt) = (budget.start(), None);
-        match (last_reply(&client, &mut hop, deadline, named_only, &mut receipt).await, receipt) {
+        hop.headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+        let mut redirects = Redirects {
+            pool: &self.pool,
+            hooks: self.hooks.as_deref(),
+            named_only: self.named_only,
+            deadline: Deadline::start(self.limits),
+            receipt: None,
+        };
+        let last = redirects.follow(&mut hop).await;
+        let deadline = redirects.deadline;
+        match (last, redirects.receipt) {
             (Ok(reply), Some(receipt)) if !reply.status().is_success() => Ok(*receipt),
             (Err(_), Some(receipt)) => Ok(*receipt),
-            (reply, _) => Ok(Response::new(reply?, hop, deadline, client.hooks)),
+            (reply, _) => Ok(Response::new(reply?, hop, deadline, self.hooks)),
         }
     }
 }
 
-/// Leaves a write's 303 in `receipt`, if it passes one.
-async fn last_reply(
-    client: &Client,
-    hop: &mut Hop,
-    deadline: Deadline,
+/// What holds for every hop of one request.
+struct Redirects<'a> {
+    pool: &'a Pool,
+    hooks: Option<&'a dyn Hooks>,
     named_only: bool,
-    receipt: &mut Option<Box<Response>>,
-) -> Result<Reply, Error> {
-    let (policy, first) = (&client.shared.dialler.policy, hop.url.origin());
-    for redirects in 0..=MAX_REDIRECTS {
-        policy.check_url(&hop.url)?;
-        if named_only {
-            policy.check_named(&hop.url)?;
+    deadline: Deadline,
+    /// A write's 303, once one has been passed.
+    receipt: Option<Box<Response>>,
+}
+
+impl Redirects<'_> {
+    /// Sends each hop that the policy allows, and returns the last one's response.
+    async fn follow(&mut self, hop: &mut Hop) -> Result<HopResponse, Error> {
+        let policy = &self.pool.dialler.policy;
+        let first = policy.named_origin(&hop.url);
+        for redirects in 0..=MAX_REDIRECTS {
+            policy.check_url(&hop.url)?;
+            if self.named_only {
+                policy.check_named(&hop.url)?;
+            }
+            // Trust in a named origin is for the client's owner to use, not for a site it redirects to.
+            if hop.left_origin && first.is_some() && first == policy.named_origin(&hop.url) {
+                return Err(Error::Redirect("another site redirected back to a trusted origin"));
+            }
+            if let Some(hooks) = self.hooks
+                && redirects == 0
+                && hop.is_write
+            {
+                hooks.before_write().await.map_err(Error::Stopped)?;
+            }
+            let reply = self.deadline.race(hop.send(self.pool)).await?;
+            if reply.status() == StatusCode::SEE_OTHER && !hop.method.is_safe() {
+                let receipt = Response::receipt(&reply, hop.url.clone(), self.deadline);
+                self.receipt = Some(receipt.into());
+            }
+            if !hop.follow(&reply)? {
+                return Ok(reply);
+            }
         }
-        // Trust in a named origin is for the client's owner to use, not for a site it redirects to.
-        if hop.left_origin && first == hop.url.origin() && policy.names(&hop.url) {
-            return Err(Error::Redirect("another site redirected back to a trusted origin"));
-        }
-        if let Some(hooks) = &client.hooks
-            && redirects == 0
-            && hop.is_write
-        {
-            hooks.before_write().await.map_err(Error::Stopped)?;
-        }
-        let reply = deadline.race(hop.send(client)).await?;
-        if reply.status() == StatusCode::SEE_OTHER && !hop.method.is_safe() {
-            *receipt = Some(Box::new(Response::receipt(&reply, hop.url.clone(), deadline)));
-        }
-        if !hop.follow(&reply)? {
-            return Ok(reply);
-        }
+        Err(Error::Redirect("there were more than 10 redirects"))
     }
-    Err(Error::Redirect("there were more than 10 redirects"))
 }

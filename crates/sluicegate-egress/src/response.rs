@@ -1,51 +1,16 @@
 //! A reply whose body is read under the request's deadline and size cap.
 
 use crate::body::Body;
+use crate::deadline::Deadline;
 use crate::error::Error;
 use crate::hooks::{BodyReporter, Hooks};
-use crate::hop::{Hop, Reply};
+use crate::hop::{Hop, HopResponse};
 use bytes::{Bytes, BytesMut};
 use futures_util::TryFutureExt;
 use http::{HeaderMap, StatusCode};
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Budget {
-    pub(crate) timeout: Duration,
-    /// Whether the timeout is for each wait, and not for the whole request.
-    pub(crate) is_stream: bool,
-    pub(crate) max_bytes: u64,
-}
-
-impl Budget {
-    pub(crate) fn start(self) -> Deadline {
-        Deadline { at: Instant::now().checked_add(self.timeout), budget: self }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Deadline {
-    at: Option<Instant>,
-    budget: Budget,
-}
-
-impl Deadline {
-    pub(crate) async fn race<T>(
-        &self,
-        work: impl Future<Output = Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let Some(at) = self.at else { return work.await };
-        let Budget { timeout: idle, is_stream, .. } = self.budget;
-        if is_stream {
-            return timeout(idle, work).await.unwrap_or(Err(Error::Idle(idle)));
-        }
-        timeout_at(at, work).await.unwrap_or(Err(Error::Timeout(self.budget.timeout)))
-    }
-}
 
 /// The last reply of a request, with its body still to be read.
 pub struct Response {
@@ -62,7 +27,7 @@ pub struct Response {
 
 impl Response {
     pub(crate) fn new(
-        reply: Reply,
+        reply: HopResponse,
         hop: Hop,
         deadline: Deadline,
         hooks: Option<Arc<dyn Hooks>>,
@@ -74,7 +39,7 @@ impl Response {
     }
 
     /// The head of a write's 303.
-    pub(crate) fn receipt(reply: &Reply, url: Url, deadline: Deadline) -> Self {
+    pub(crate) fn receipt(reply: &HopResponse, url: Url, deadline: Deadline) -> Self {
         let (status, headers, body) = (reply.status(), reply.headers().clone(), Body::Dropped);
         Self {
             status,
@@ -122,6 +87,9 @@ impl Response {
 
     /// The next piece of the decoded body, or `None` at its end.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+        if self.body.is_finished() {
+            return Ok(None);
+        }
         let next = self.body.next().map_err(Error::Transfer);
         let chunk = self.deadline.race(next).await?;
         self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
@@ -146,7 +114,7 @@ impl Response {
     }
 
     fn within_cap(&self, bytes: u64) -> Result<(), Error> {
-        let cap = self.deadline.budget.max_bytes;
+        let cap = self.deadline.limits.max_bytes;
         if bytes > cap { Err(Error::TooLarge(cap)) } else { Ok(()) }
     }
 }

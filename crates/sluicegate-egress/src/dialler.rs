@@ -1,12 +1,12 @@
 //! Opens a connection: resolve once, judge each address, dial only those allowed, then TLS.
 
+use crate::address::literal;
 use crate::error::{BoxError, Error};
 use crate::happy_eyeballs;
 use crate::network::Network;
-use crate::policy::{Policy, literal};
-use futures_util::future::BoxFuture;
+use crate::policy::Policy;
 use http::{HeaderValue, Uri};
-use hyper_util::client::legacy::connect::{Connected, Connection, proxy::Tunnel};
+use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::{CertificateDer, ServerName};
 use std::io;
@@ -37,31 +37,32 @@ pub(crate) struct Proxy {
 }
 
 impl Dialler {
-    async fn open(&self, uri: Uri) -> Result<Stream, Error> {
-        let url =
-            Url::parse(&uri.to_string()).map_err(|error| Error::Request(error.to_string()))?;
-        let tcp = self.open_tcp(&url, uri).await?;
-        let io: Box<dyn Io> = match url.scheme() {
-            "https" => Box::new(self.handshake(&url, tcp).await?),
-            _ => Box::new(tcp),
-        };
-        Ok(TokioIo::new(io))
+    /// It has a time limit of its own, since a request for a stream may have none.
+    pub(crate) async fn open(&self, url: &Url) -> Result<Box<dyn Io>, Error> {
+        within_limit(async {
+            let tcp = self.open_tcp(url).await?;
+            let io: Box<dyn Io> = match url.scheme() {
+                "https" => Box::new(self.handshake(url, tcp).await?),
+                _ => Box::new(tcp),
+            };
+            Ok(io)
+        })
+        .await
     }
 
-    async fn open_tcp(&self, url: &Url, uri: Uri) -> Result<TcpStream, Error> {
+    /// Like [`open`](Self::open) with no TLS, for a URL that has not been judged yet.
+    pub(crate) async fn connect(&self, url: &Url) -> Result<TcpStream, Error> {
+        self.policy.check_url(url)?;
+        within_limit(self.open_tcp(url)).await
+    }
+
+    async fn open_tcp(&self, url: &Url) -> Result<TcpStream, Error> {
         match (&self.proxy, self.allowed_addresses(url).await) {
             (_, Err(refused @ Error::Refused(_))) => Err(refused),
             // Behind a proxy, names often resolve only there.
-            (Some(proxy), _) if url.scheme() == "https" => self.tunnel(proxy, url, uri).await,
+            (Some(proxy), _) if url.scheme() == "https" => self.tunnel(proxy, url).await,
             (_, addresses) => self.dial(url, addresses?).await,
         }
-    }
-
-    pub(crate) async fn connect(&self, url: &Url) -> Result<TcpStream, Error> {
-        self.policy.check_url(url)?;
-        let uri = url.as_str().parse::<Uri>().map_err(|error| Error::Request(error.to_string()))?;
-        let opened = tokio::time::timeout(CONNECT_TIMEOUT, self.open_tcp(url, uri)).await;
-        opened.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT)))
     }
 
     async fn allowed_addresses(&self, url: &Url) -> Result<Vec<IpAddr>, Error> {
@@ -94,7 +95,9 @@ impl Dialler {
         happy_eyeballs::race(addresses, connect).await.map_err(failed(url, "it did not answer"))
     }
 
-    async fn tunnel(&self, proxy: &Proxy, url: &Url, uri: Uri) -> Result<TcpStream, Error> {
+    async fn tunnel(&self, proxy: &Proxy, url: &Url) -> Result<TcpStream, Error> {
+        let uri = url.origin().ascii_serialization().parse();
+        let uri = uri.map_err(failed(url, "its name is not valid for a proxy"))?;
         let stream = self.dial(&proxy.url, self.resolve(&proxy.url).await?).await?;
         let mut tunnel = Tunnel::new(Uri::default(), Dialled(Some(stream)));
         if let Some(authorization) = &proxy.authorization {
@@ -117,6 +120,11 @@ impl Dialler {
     }
 }
 
+async fn within_limit<T>(opening: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let opened = tokio::time::timeout(CONNECT_TIMEOUT, opening).await;
+    opened.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT)))
+}
+
 fn tls_connector(extra_roots: &[CertificateDer<'static>]) -> Result<TlsConnector, rustls::Error> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier = rustls_platform_verifier::Verifier::new_with_extra_roots(
@@ -137,49 +145,6 @@ fn failed<E: Into<BoxError>>(url: &Url, problem: &'static str) -> impl FnOnce(E)
         origin: url.origin().ascii_serialization(),
         problem,
         source: source.into(),
-    }
-}
-
-/// The dialler in the shape that hyper's pool calls.
-#[derive(Clone)]
-pub(crate) struct Connector(pub(crate) Arc<Dialler>);
-
-type Stream = TokioIo<Box<dyn Io>>;
-
-impl Service<Uri> for Connector {
-    type Response = Stream;
-    type Error = Failure;
-    type Future = BoxFuture<'static, Result<Stream, Failure>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        let dialler = self.0.clone();
-        // The pool may finish a connection in the background, beyond its request's deadline.
-        Box::pin(async move {
-            let opened = tokio::time::timeout(CONNECT_TIMEOUT, dialler.open(uri)).await;
-            opened.unwrap_or(Err(Error::Timeout(CONNECT_TIMEOUT))).map_err(Failure::new)
-        })
-    }
-}
-
-/// Carries an [`Error`] through hyper, which hands causes back by reference only.
-#[derive(Debug, thiserror::Error)]
-#[error("the connection was not opened")]
-pub(crate) struct Failure(std::sync::Mutex<Option<Error>>);
-
-impl Failure {
-    fn new(error: Error) -> Self {
-        Self(Some(error).into())
-    }
-
-    pub(crate) fn recover(error: hyper_util::client::legacy::Error) -> Error {
-        let failure =
-            std::error::Error::source(&error).and_then(|cause| cause.downcast_ref::<Self>());
-        let ours = failure.and_then(|failure| failure.0.lock().ok()?.take());
-        ours.unwrap_or_else(|| Error::Transfer(error.into()))
     }
 }
 
@@ -213,11 +178,5 @@ impl Io for TcpStream {}
 impl Io for TlsStream<TcpStream> {
     fn speaks_http2(&self) -> bool {
         self.get_ref().1.alpn_protocol() == Some(b"h2")
-    }
-}
-
-impl Connection for Box<dyn Io> {
-    fn connected(&self) -> Connected {
-        if self.speaks_http2() { Connected::new().negotiated_h2() } else { Connected::new() }
     }
 }
