@@ -5,7 +5,7 @@ use crate::connection::Connection;
 use crate::error::{Error, Result};
 use crate::request::Request;
 use crate::router::Role;
-use crate::transport::{Incoming, Transport};
+use crate::transport::Incoming;
 use futures_util::StreamExt;
 use http::{HeaderMap, HeaderValue};
 use sluicegate_wire::{Contents, Envelope, RawJson, Revision};
@@ -52,7 +52,14 @@ impl Attempt {
             needs_cancelling: false,
         };
         let message = request.encode(id, revision, &connection.options);
-        attempt.own = Transport::request(connection, request, id, revision, message, credential)?;
+        attempt.own = connection.transport.request(
+            request,
+            id,
+            revision,
+            &connection.tools,
+            message,
+            credential,
+        )?;
         // A handshake is never cancelled, and a stateless HTTP request is by closing its stream.
         attempt.needs_cancelling =
             agreed.is_some() && !(revision.is_stateless() && connection.transport.http().is_some());

@@ -3,6 +3,7 @@
 use crate::attempt::Attempt;
 use crate::auth::{Authenticator, OAuth};
 use crate::client::Client;
+use crate::connection::Connection;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::event::{Notification, Question, Skipped};
 use crate::handshake;
@@ -26,7 +27,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 /// A client that has not connected yet. A wrong setting is reported by [`connect`](Self::connect).
 #[must_use = "call `connect`"]
 pub struct ClientBuilder {
-    address: Address,
+    location: Location,
     options: Options,
     headers: HeaderMap,
     guard: Guard,
@@ -34,7 +35,7 @@ pub struct ClientBuilder {
     mistake: Option<Error>,
 }
 
-enum Address {
+enum Location {
     Command(Command),
     Streams(StreamOpener),
     Url { url: String, is_sse: bool, function: Option<HttpFunction> },
@@ -49,7 +50,7 @@ enum Guard {
 impl Client {
     /// A client of a server that this command starts, on stdio.
     pub fn command(command: Command) -> ClientBuilder {
-        ClientBuilder::new(Address::Command(command))
+        ClientBuilder::new(Location::Command(command))
     }
 
     /// A client of the server at this URL, over Streamable HTTP or else the older HTTP+SSE.
@@ -57,12 +58,12 @@ impl Client {
     /// The URL's own origin is trusted, even on a private network. For one that a model or a
     /// stranger chose, add [`guarded_by`](ClientBuilder::guarded_by).
     pub fn http(url: &str) -> ClientBuilder {
-        ClientBuilder::new(Address::Url { url: url.to_owned(), is_sse: false, function: None })
+        ClientBuilder::new(Location::Url { url: url.to_owned(), is_sse: false, function: None })
     }
 
     /// Like [`http`](Self::http), for a server that is known to speak only HTTP+SSE.
     pub fn sse(url: &str) -> ClientBuilder {
-        ClientBuilder::new(Address::Url { url: url.to_owned(), is_sse: true, function: None })
+        ClientBuilder::new(Location::Url { url: url.to_owned(), is_sse: true, function: None })
     }
 
     /// A client whose HTTP requests go to a function, such as a server in this process.
@@ -79,7 +80,7 @@ impl Client {
         E: Into<BoxError>,
     {
         let function = Some(transport::http_function(function));
-        ClientBuilder::new(Address::Url { url: url.to_owned(), is_sse: false, function })
+        ClientBuilder::new(Location::Url { url: url.to_owned(), is_sse: false, function })
     }
 
     /// A client that speaks as on stdio over any two streams. It cannot connect a second time.
@@ -102,7 +103,7 @@ impl Client {
         R: AsyncRead + Send + 'static,
         W: AsyncWrite + Send + 'static,
     {
-        ClientBuilder::new(Address::Streams(Box::new(move || {
+        ClientBuilder::new(Location::Streams(Box::new(move || {
             let opened = open();
             Box::pin(async move {
                 let (reader, writer) = opened.await?;
@@ -113,9 +114,9 @@ impl Client {
 }
 
 impl ClientBuilder {
-    fn new(address: Address) -> Self {
+    fn new(location: Location) -> Self {
         Self {
-            address,
+            location,
             options: Options::default(),
             headers: HeaderMap::new(),
             guard: Guard::Settings(egress::Client::builder()),
@@ -272,7 +273,7 @@ impl ClientBuilder {
         self.oauth = None;
         let (target, options) = self.build()?;
         let (probe, options) = (handshake::probe(options.timeout), Arc::new(options));
-        let answer = match target.open(&options).await {
+        let answer = match Connection::open(&target, &options).await {
             Ok(connection) => {
                 let _stop = connection.stop.drop_guard_ref();
                 Attempt::run(&connection, &probe).await
@@ -304,7 +305,7 @@ impl ClientBuilder {
     }
 
     fn authenticator(&self) -> Result<Arc<Authenticator>> {
-        let (Address::Url { url, .. }, Some(oauth)) = (&self.address, &self.oauth) else {
+        let (Location::Url { url, .. }, Some(oauth)) = (&self.location, &self.oauth) else {
             return Err(Error::invalid("signing in needs a server's URL, and OAuth settings"));
         };
         let trusted = match &self.guard {
@@ -325,13 +326,13 @@ impl ClientBuilder {
             return Err(mistake);
         }
         let auth = self.oauth.as_ref().map(|_| self.authenticator()).transpose()?;
-        let target = match self.address {
-            Address::Command(_) | Address::Streams(_) if !self.headers.is_empty() => {
+        let target = match self.location {
+            Location::Command(_) | Location::Streams(_) if !self.headers.is_empty() => {
                 return Err(Error::invalid("a server on stdio takes no headers"));
             }
-            Address::Command(command) => Target::Command(command),
-            Address::Streams(open) => Target::Streams(open),
-            Address::Url { ref url, is_sse, ref function } => {
+            Location::Command(command) => Target::Command(command),
+            Location::Streams(open) => Target::Streams(open),
+            Location::Url { ref url, is_sse, ref function } => {
                 let parsed = Url::parse(url).map_err(|error| {
                     Error::invalid(format!("the server's URL is not valid: {error}"))
                 })?;

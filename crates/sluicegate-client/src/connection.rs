@@ -1,18 +1,19 @@
 //! One process, stream or HTTP session, and the messages on it that belong to no call.
 
+use crate::definition::{Definition, ToolCache};
 use crate::error::{Error, Result, excerpt};
 use crate::event::{Notification, Question, Skipped};
-use crate::list::ToolCache;
 use crate::options::{Answer, Options};
 use crate::router::{Router, Unrouted};
 use crate::server::ServerInfo;
-use crate::transport::Transport;
+use crate::transport::{Arrival, Sink, Target, Transport};
 use bytes::Bytes;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use sluicegate_wire::json::ObjectWriter;
 use sluicegate_wire::{
-    Contents, Envelope, Id, InvalidMessage, Level, RawJson, RawObject, RpcError, outgoing,
+    Contents, Envelope, Id, InvalidMessage, Level, ListKind, Pager, RawJson, RawObject, RpcError,
+    outgoing,
 };
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -40,7 +41,7 @@ pub(crate) struct Connection {
     /// Whether it was closed from this side, which also ends calls that have their own stream.
     pub(crate) is_closed: AtomicBool,
     /// Keeps new calls away while those in flight wait to learn why a child has gone.
-    pub(crate) is_output_ended: AtomicBool,
+    is_output_ended: AtomicBool,
     /// Dropping a call sends a message, and may happen outside the runtime.
     runtime: Handle,
     question_permits: Arc<Semaphore>,
@@ -48,13 +49,12 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(
-        options: Arc<Options>,
-        transport: Transport,
-        stop: CancellationToken,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            options,
+    /// Starts or reaches the server. No message is sent yet.
+    pub(crate) async fn open(target: &Target, options: &Arc<Options>) -> Result<Arc<Self>> {
+        let stop = CancellationToken::new();
+        let (transport, reader) = target.open(options, stop.clone()).await?;
+        let connection = Arc::new(Self {
+            options: options.clone(),
             transport,
             router: Mutex::default(),
             server: OnceLock::new(),
@@ -67,7 +67,47 @@ impl Connection {
             runtime: Handle::current(),
             question_permits: Arc::new(Semaphore::new(MAX_OPEN_QUESTIONS)),
             next_id: AtomicU64::new(1),
+        });
+        if let Some(start_reading) = reader {
+            start_reading(connection.sink());
+        }
+        Ok(connection)
+    }
+
+    /// Makes sure that what an older server sends outside any request is received.
+    pub(crate) async fn listen(self: &Arc<Self>) {
+        self.transport.listen(self.sink(), &self.stop).await;
+    }
+
+    fn sink(self: &Arc<Self>) -> Sink {
+        let this = self.clone();
+        Arc::new(move |arrival| match arrival {
+            Arrival::Frame(frame) => this.receive(&frame),
+            Arrival::Refused(refused) => {
+                let why = refused.error.message.clone();
+                if !this.fail_request(refused) {
+                    this.skip(Skipped::Text(why.as_bytes()));
+                }
+            }
+            Arrival::Gap => this.router.lock().note_gap(),
+            Arrival::End => this.is_output_ended.store(true, Relaxed),
+            Arrival::Failure(error) => this.fail(error),
         })
+    }
+
+    /// The items of one page. What calls need to know of tools is remembered.
+    pub(crate) fn read_page(
+        &self,
+        kind: ListKind,
+        pager: &mut Pager,
+        result: &RawJson,
+    ) -> Result<Vec<Definition>> {
+        let items = pager.read(result).map_err(Error::malformed)?;
+        let items: Vec<_> = items.into_iter().map(Definition::new).collect();
+        if kind == ListKind::Tools {
+            self.tools.remember(&items);
+        }
+        Ok(items)
     }
 
     pub(crate) fn next_id(&self) -> u64 {
@@ -144,7 +184,7 @@ impl Connection {
     }
 
     /// Takes one frame from a channel that all requests share.
-    pub(crate) fn receive(self: &Arc<Self>, frame: &Bytes) {
+    fn receive(self: &Arc<Self>, frame: &Bytes) {
         match Envelope::read_all(frame) {
             Ok(messages) => {
                 for message in messages {
@@ -163,7 +203,7 @@ impl Connection {
     }
 
     /// Fails the request whose response could not be read, and says whether there is one.
-    pub(crate) fn fail_request(&self, response: InvalidMessage) -> bool {
+    fn fail_request(&self, response: InvalidMessage) -> bool {
         let Some(Id::Number(id)) = response.id else { return false };
         let error = Error::malformed(response.error.message);
         u64::try_from(id).is_ok_and(|id| self.router.lock().fail_one(id, error))
@@ -221,7 +261,7 @@ impl Connection {
         self.question_permits.available_permits() < MAX_OPEN_QUESTIONS
     }
 
-    pub(crate) fn skip(&self, skipped: Skipped<'_>) {
+    fn skip(&self, skipped: Skipped<'_>) {
         match (&self.options.on_skipped, skipped) {
             (Some(handler), _) => handler(skipped),
             (None, Skipped::Text(text)) => {

@@ -2,13 +2,13 @@
 
 use crate::attempt::Attempt;
 use crate::auth::Attempts;
-use crate::client::Client;
 use crate::connection::Connection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Notification, Question};
+use crate::reconnect::Reconnector;
 use crate::request::Request;
 use serde_json::json;
-use sluicegate_wire::{Contents, Envelope, Level, ListKind, RawJson, RpcError, codes};
+use sluicegate_wire::{Contents, Envelope, Level, ListKind, Pager, RawJson, RpcError, codes};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard};
@@ -44,7 +44,7 @@ impl Responder {
 /// One request, for a relay that handles each event itself. Dropping it cancels the request.
 #[must_use = "nothing is sent until `next` is called"]
 pub struct Exchange {
-    client: Client,
+    client: Arc<Reconnector>,
     pub(crate) request: Request,
     deadline: Instant,
     attempt: Option<Attempt>,
@@ -71,7 +71,7 @@ struct Tried {
 }
 
 impl Exchange {
-    pub(crate) fn new(client: Client, request: Request, deadline: Instant) -> Self {
+    pub(crate) fn new(client: Arc<Reconnector>, request: Request, deadline: Instant) -> Self {
         Self {
             client,
             request,
@@ -217,7 +217,7 @@ impl Exchange {
             && self.request.tool().is_some()
             && first_time(&mut tried.listing_tools)
         {
-            return self.client.list_for(ListKind::Tools, Some(&self.request)).await.map(drop);
+            return list_tools(&connection, &self.request).await;
         }
         if error.kind() == ErrorKind::Closed
             && self.is_read_only
@@ -230,6 +230,17 @@ impl Exchange {
         let is_unknown = !self.is_read_only && may_have_run(&error);
         Err(error.with_unknown_outcome(is_unknown))
     }
+}
+
+/// Learns which arguments go in headers, with the headers and capabilities of `call`.
+async fn list_tools(connection: &Arc<Connection>, call: &Request) -> Result {
+    let kind = ListKind::Tools;
+    let mut pager = Pager::new(kind, connection.options.max_message_bytes);
+    while let Some(params) = pager.next_params() {
+        let result = Attempt::run(connection, &call.follow_up(kind.method(), params)).await?;
+        connection.read_page(kind, &mut pager, &result)?;
+    }
+    Ok(())
 }
 
 fn may_have_run(error: &Error) -> bool {

@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::options::Options;
 use crate::request::Request;
 use crate::server::ServerInfo;
-use crate::transport::{FOREIGN_ENDPOINT, Target, Transport};
+use crate::transport::{FOREIGN_ENDPOINT, Target};
 use serde_json::{Value, json};
 use sluicegate_wire::{RawObject, Revision, codes};
 use std::sync::Arc;
@@ -24,7 +24,7 @@ struct Opening {
 
 impl Opening {
     async fn new(target: &Target, options: &Arc<Options>) -> Result<Self> {
-        let connection = target.open(options).await?;
+        let connection = Connection::open(target, options).await?;
         Ok(Self { guard: connection.stop.clone().drop_guard(), connection })
     }
 
@@ -163,7 +163,7 @@ async fn initialize(connection: &Arc<Connection>, revision: Revision) -> Result 
         .iter()
         .any(|kind| options.capabilities.get(kind).is_some());
     if options.listens_at_once.unwrap_or(is_asked || options.on_notification.is_some()) {
-        Transport::listen(connection).await;
+        connection.listen().await;
     }
     Ok(())
 }

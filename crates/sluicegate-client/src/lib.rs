@@ -19,12 +19,16 @@ mod builder;
 mod call;
 mod client;
 mod connection;
+mod definition;
+mod driver;
 mod error;
 mod event;
 mod exchange;
+mod filter;
 mod handshake;
 mod list;
 mod options;
+mod reconnect;
 mod request;
 mod router;
 mod server;
@@ -35,10 +39,12 @@ mod transport;
 pub use builder::ClientBuilder;
 pub use call::Call;
 pub use client::Client;
+pub use definition::Definition;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Log, Notification, Progress, Question, Skipped};
 pub use exchange::{Event, Exchange, Responder};
-pub use list::{Definition, List};
+pub use filter::Filter;
+pub use list::List;
 pub use serde_json::{Value, json};
 pub use server::ServerInfo;
 pub use sluicegate_egress as egress;
@@ -47,5 +53,5 @@ pub use sluicegate_wire::{
     Block, Completion, Content, Level, ListKind, PromptResult, RawJson, RawObject, ResourceResult,
     Revision, RpcError, ToolResult,
 };
-pub use subscription::{Filter, Subscription};
+pub use subscription::Subscription;
 pub use transport::Command;

@@ -86,11 +86,15 @@ impl Request {
         }
     }
 
-    /// The members that describe a hop are taken out, so that relayed params cannot confuse it.
     pub(crate) fn add_meta(&mut self, meta: &RawJson) {
-        let Some(members) = meta.object() else {
-            return self.mistake = Some(Error::invalid("_meta must be an object"));
-        };
+        match meta.object() {
+            Some(members) => self.add_meta_members(&members),
+            None => self.mistake = Some(Error::invalid("_meta must be an object")),
+        }
+    }
+
+    /// The members that describe a hop are taken out, so that relayed params cannot confuse it.
+    pub(crate) fn add_meta_members(&mut self, members: &RawObject) {
         for (name, value) in members.iter() {
             match name {
                 REVISION => {}

@@ -5,7 +5,7 @@
 
 use crate::error::{Error, Result};
 use crate::event::Notification;
-use crate::subscription::Filter;
+use crate::filter::Filter;
 use sluicegate_wire::{Contents, Envelope, RawJson};
 use std::collections::{HashMap, VecDeque};
 use std::task::{Context, Poll, Waker};

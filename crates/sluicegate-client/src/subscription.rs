@@ -1,94 +1,29 @@
 //! Changes to a server's lists and resources, in the way of each era.
 
 use crate::attempt::Attempt;
-use crate::client::Client;
 use crate::connection::Connection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Notification;
 use crate::exchange::{Event, Exchange};
+use crate::filter::Filter;
 use crate::options::FOREVER;
+use crate::reconnect::Reconnector;
 use crate::request::{Request, member};
 use crate::router::Role;
-use crate::transport::Transport;
-use serde_json::json;
-use sluicegate_wire::{Contents, Envelope, RawJson};
+use sluicegate_wire::{Contents, Envelope};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 use tokio::time::Instant;
 
-const UPDATED: &str = "notifications/resources/updated";
 /// A subscription that is lost sooner than this is not renewed, so that renewals cannot spin.
 const MIN_LIFE: Duration = Duration::from_secs(1);
-
-/// What a [`Subscription`] hears of.
-#[derive(Clone, Debug, Default)]
-#[must_use]
-pub struct Filter {
-    tools: bool,
-    prompts: bool,
-    resources: bool,
-    uris: Vec<String>,
-}
-
-impl Filter {
-    /// Changes to the lists of tools, prompts and resources.
-    pub fn lists() -> Self {
-        Self { tools: true, prompts: true, resources: true, uris: Vec::new() }
-    }
-
-    /// Changes to the list of tools.
-    pub fn tools() -> Self {
-        Self { tools: true, ..Self::default() }
-    }
-
-    /// Also updates to this resource.
-    pub fn resource(mut self, uri: impl Into<String>) -> Self {
-        self.uris.push(uri.into());
-        self
-    }
-
-    pub(crate) fn watches(&self, uri: &str) -> bool {
-        self.uris.iter().any(|watched| watched == uri)
-    }
-
-    pub(crate) fn matches(&self, method: &str, params: &RawJson) -> bool {
-        if method != UPDATED {
-            return self.list_methods().any(|wanted| wanted == method);
-        }
-        let uri: String =
-            params.object().and_then(|params| params.parse("uri")).unwrap_or_default();
-        // An update may be to something inside the resource.
-        self.uris.iter().any(|watched| {
-            uri.strip_prefix(watched).is_some_and(|rest| {
-                rest.is_empty() || rest.starts_with(['/', '#', '?']) || watched.ends_with('/')
-            })
-        })
-    }
-
-    fn list_methods(&self) -> impl Iterator<Item = &'static str> {
-        let lists = [
-            (self.tools, "notifications/tools/list_changed"),
-            (self.prompts, "notifications/prompts/list_changed"),
-            (self.resources, "notifications/resources/list_changed"),
-        ];
-        lists.into_iter().filter_map(|(is_wanted, method)| is_wanted.then_some(method))
-    }
-
-    /// What stands in for changes that may have been missed.
-    fn everything_changed(&self) -> Vec<Notification> {
-        let lists = self.list_methods().map(|method| Notification::new(method, RawJson::EMPTY));
-        lists
-            .chain(self.uris.iter().map(|uri| Notification::new(UPDATED, member("uri", uri))))
-            .collect()
-    }
-}
 
 /// A stream of change notifications. Dropping it unsubscribes.
 ///
 /// If its connection is lost it subscribes again, and then reports everything as changed.
 pub struct Subscription {
-    client: Client,
+    client: Arc<Reconnector>,
     filter: Filter,
     source: Option<Source>,
     opened_at: Instant,
@@ -102,7 +37,7 @@ enum Source {
 }
 
 impl Subscription {
-    pub(crate) async fn open(client: Client, filter: Filter) -> Result<Self> {
+    pub(crate) async fn open(client: Arc<Reconnector>, filter: Filter) -> Result<Self> {
         let source = Some(Source::open(&client, &filter).await?);
         Ok(Self {
             client,
@@ -139,7 +74,7 @@ impl Subscription {
                     self.source = None;
                     let is_lost = matches!(error.kind(), ErrorKind::Closed | ErrorKind::Timeout);
                     if !(is_lost
-                        && self.client.options().reconnects
+                        && self.client.options.reconnects
                         && self.opened_at.elapsed() > MIN_LIFE)
                     {
                         return Err(error);
@@ -152,20 +87,15 @@ impl Subscription {
 }
 
 impl Source {
-    async fn open(client: &Client, filter: &Filter) -> Result<Self> {
+    async fn open(client: &Arc<Reconnector>, filter: &Filter) -> Result<Self> {
         let connection = client.connection().await?;
         if !connection.server().revision().is_stateless() {
             return Listener::open(connection, filter).await.map(Self::Older);
         }
-        let notifications = json!({
-            "toolsListChanged": filter.tools,
-            "promptsListChanged": filter.prompts,
-            "resourcesListChanged": filter.resources,
-            "resourceSubscriptions": filter.uris,
-        });
         let listen =
-            client.request("subscriptions/listen", json!({ "notifications": notifications }));
-        let mut exchange = Box::new(listen.max_time(FOREVER).exchange());
+            Request::new("subscriptions/listen", filter.to_params(), client.options.timeout);
+        let mut exchange =
+            Box::new(Exchange::new(client.clone(), listen, Instant::now() + FOREVER));
         // The first message is the acknowledgement. After it, silence is normal.
         let Event::Notification(_) = exchange.next().await? else {
             return Err(Error::closed("the server ended the subscription"));
@@ -187,7 +117,7 @@ impl Listener {
         let id = connection.next_id();
         connection.router.lock().insert(id, Role::Changes(filter.clone()));
         let listener = Self { connection, id, uris: filter.uris.clone() };
-        Transport::listen(&listener.connection).await;
+        listener.connection.listen().await;
         for uri in &filter.uris {
             send(listener.connection.clone(), "resources/subscribe", uri).await?;
         }

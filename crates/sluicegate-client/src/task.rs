@@ -1,13 +1,14 @@
 //! Follows a task to its result. Giving up on it cancels it.
 
-use crate::call::Driver;
-use crate::client::Client;
+use crate::driver::Driver;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::Notification;
 use crate::exchange::out_of_time;
+use crate::reconnect::Reconnector;
 use crate::request::{Request, member};
-use sluicegate_wire::{RawJson, RawObject, Revision};
+use sluicegate_wire::{InputRequest, RawJson, RawObject, Revision};
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -16,14 +17,14 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 
 struct CancelOnDrop {
-    client: Client,
+    client: Arc<Reconnector>,
     request: Option<Request>,
 }
 
 impl CancelOnDrop {
-    fn new(client: &Client, call: &Request, task: &RawObject) -> Self {
+    fn new(client: &Arc<Reconnector>, call: &Request, task: &RawObject) -> Self {
         let request =
-            client.options().cleans_up.then(|| call.follow_up("tasks/cancel", task.clone()));
+            client.options.cleans_up.then(|| call.follow_up("tasks/cancel", task.clone()));
         Self { client: client.clone(), request }
     }
 }
@@ -31,7 +32,9 @@ impl CancelOnDrop {
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let Some(request) = self.request.take() {
-            self.client.current().spawn(self.client.send(request).first_result());
+            let mut driver = Driver::new(self.client.clone());
+            let deadline = Instant::now() + driver.max_time;
+            self.client.current().spawn(async move { driver.send(request, deadline).await });
         }
     }
 }
@@ -84,13 +87,14 @@ pub(crate) async fn poll(
             last_state = state;
         }
         // A poll may still show a question whose answer is on its way.
-        let mut questions = task.get("inputRequests").and_then(RawJson::object).unwrap_or_default();
-        answered.retain(|key: &String| questions.remove(key).is_some());
+        let mut questions = InputRequest::all(task.get("inputRequests"));
+        let open = HashSet::from_iter(questions.iter().map(|question| question.key.clone()));
+        questions.retain(|question| !answered.contains(&question.key));
+        answered = open;
         if !questions.is_empty() {
             let mut params = reference.clone();
-            params.insert("inputResponses", driver.answer_all(&questions, deadline).await?);
+            params.insert("inputResponses", driver.answer_all(questions, deadline).await?);
             driver.send(call.follow_up("tasks/update", params), deadline).await?;
-            answered.extend(questions.iter().map(|(key, _)| key.to_owned()));
             (pause, last_heard) = (FIRST_PAUSE, Instant::now());
         }
     }
@@ -102,7 +106,7 @@ fn is_passing(error: &Error) -> bool {
 }
 
 /// Whether a tool can be called only as a task, in the way of revision 2025-11-25.
-pub(crate) fn is_required(client: &Client, call: &Request) -> bool {
+pub(crate) fn is_required(client: &Reconnector, call: &Request) -> bool {
     let connection = client.current();
     connection.server().revision() == Revision::V2025_11_25
         && call.tool().is_some_and(|tool| connection.tools.get(tool).needs_task)

@@ -5,67 +5,42 @@
 //! and handlers of both styles work for clients of both eras.
 
 use futures_channel::mpsc;
-use futures_util::StreamExt;
+use futures_util::future::Fuse;
+use futures_util::{FutureExt, StreamExt};
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, ClientRequest, Implementation,
-    InitializeRequestParams, ProtocolVersion, RequestId, ServerConfig, ServerResult,
+    CallToolRequest, ClientJsonRpcMessage, ClientRequest, GetExtensions, GetMeta, Implementation,
+    InitializeRequestParams, ProtocolVersion, RequestId, ServerJsonRpcMessage, ServerResult,
 };
-use rmcp::service::{NotificationContext, RequestContext, Service, serve_directly_with_ct};
+use rmcp::service::{RequestContext, Service, serve_directly};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::from_value;
-use sluicegate::RpcError;
+use serde_json::{Map, from_value};
 use sluicegate::prelude::*;
+use sluicegate::{Relayed, Revision, RpcError};
+use sluicegate_wire::{InputRequest, RawJson, RawObject};
+use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
-const MAX_ROUNDS: usize = 32;
+/// How many messages a handler may send before it waits for them to be passed on.
+const QUEUE_LENGTH: usize = 16;
 
-/// The call that a request is made for. Listing at start-up has none.
-#[derive(Clone, Copy)]
-pub(crate) struct Caller<'a> {
-    pub(crate) context: &'a Context,
+/// One request for a mounted handler.
+pub(crate) struct Request<'a, H> {
+    pub(crate) handler: &'a Arc<H>,
+    pub(crate) method: &'a str,
+    pub(crate) params: Value,
+    /// The call that it is made for. Listing at start-up has none.
+    pub(crate) context: Option<&'a Context>,
     pub(crate) ask: Option<&'a Ask>,
+    pub(crate) meta: Map<String, Value>,
     /// Whether this is the handler's first request after its `initialize`.
     pub(crate) follows_handshake: bool,
 }
 
-struct BothEras<H>(Arc<H>);
-
-impl<H: ServerHandler> Service<RoleServer> for BothEras<H> {
-    async fn handle_request(
-        &self,
-        request: ClientRequest,
-        mut context: RequestContext<RoleServer>,
-    ) -> Result<ServerResult, ErrorData> {
-        let is_modern = ServerHandler::supported_protocol_versions(&*self.0)
-            .contains(&ProtocolVersion::V_2026_07_28);
-        if is_modern && !matches!(request, ClientRequest::InitializeRequest(_)) {
-            let capabilities = context.client_capabilities().unwrap_or_default();
-            context.meta.set_client_capabilities(capabilities);
-            context.meta.set_protocol_version(ProtocolVersion::V_2026_07_28);
-        }
-        // rmcp only signals a cancellation, and would let the handler run on.
-        let cancelled = context.ct.clone();
-        let outcome = cancelled
-            .run_until_cancelled(Service::handle_request(&*self.0, request, context))
-            .await;
-        outcome.unwrap_or_else(|| Err(ErrorData::internal_error("The call was cancelled", None)))
-    }
-
-    async fn handle_notification(
-        &self,
-        notification: ClientNotification,
-        context: NotificationContext<RoleServer>,
-    ) -> Result<(), ErrorData> {
-        Service::handle_notification(&*self.0, notification, context).await
-    }
-
-    fn get_info(&self) -> ServerConfig {
-        ServerHandler::get_info(&*self.0)
-    }
-}
-
-pub(crate) fn peer(context: Option<&Context>) -> InitializeRequestParams {
+/// What the handler is told of its client.
+pub(crate) fn peer_info(context: Option<&Context>) -> InitializeRequestParams {
     let mut capabilities = context.map(Context::client_capabilities).unwrap_or_default();
     // A task would outlive the handler that knows of it. Mark the tool with `.task()` instead.
     if let Some(Value::Object(extensions)) = capabilities.get_mut("extensions") {
@@ -79,134 +54,170 @@ pub(crate) fn peer(context: Option<&Context>) -> InitializeRequestParams {
     .with_protocol_version(ProtocolVersion::V_2025_11_25)
 }
 
-/// Sends a request, and repeats it with answers for as long as its result is a set of questions.
-pub(crate) async fn request<H: ServerHandler>(
-    handler: &Arc<H>,
-    method: &str,
-    mut params: Value,
-    caller: Option<Caller<'_>>,
-) -> Result<Value> {
-    for round in 0..MAX_ROUNDS {
-        let result = exchange(handler, method, params.clone(), caller, round).await?;
-        if result["resultType"] != "input_required" {
-            return Ok(result);
+impl<'a, H: ServerHandler> Request<'a, H> {
+    /// A request that is made for no call.
+    pub(crate) fn new(handler: &'a Arc<H>, method: &'a str, params: Value) -> Self {
+        let meta = Map::new();
+        Self { handler, method, params, context: None, ask: None, meta, follows_handshake: false }
+    }
+
+    /// Sends it, and again with answers for as long as its result is a set of questions.
+    pub(crate) async fn send(&self) -> Result<Relayed> {
+        let Some(ask) = self.ask else { return self.send_round(RawObject::default()).await };
+        let answer = |round, InputRequest { key, method, params }| async move {
+            relay(ask, &format!("{round}.{key}"), &method, params.parse()?).await.map(RawJson::from)
+        };
+        ask.relay_rounds(RawObject::default(), |answers| self.send_round(answers), answer).await
+    }
+
+    /// `answers` holds the params that a later round adds.
+    async fn send_round(&self, answers: RawObject) -> Result<Relayed> {
+        let ((to_handler, inbox), (outbox, mut from_handler)) =
+            (mpsc::unbounded(), mpsc::channel(QUEUE_LENGTH));
+        // It travels with a request, so that `on_initialized` has a peer and cannot hold the request up.
+        if self.follows_handshake && answers.is_empty() {
+            let mut initialized: ClientJsonRpcMessage =
+                from_value(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))?;
+            if let ClientJsonRpcMessage::Notification(message) = &mut initialized {
+                self.extend(message.notification.extensions_mut());
+            }
+            _ = to_handler.unbounded_send(initialized);
         }
-        let ask = caller
-            .and_then(|caller| caller.ask)
-            .explain("The mounted handler asked a question where none can be asked.")?;
-        // Its state may differ from run to run, and must stay that of the questions that were shown.
-        let result = ask.memo(&format!("round {round}"), async { Ok(result) }).await?;
-        let questions = result["inputRequests"].as_object().into_iter().flatten().map(
-            async |(key, question)| {
-                Ok::<_, Error>((
-                    key.clone(),
-                    relay(ask, &format!("{round}.{key}"), question).await?,
-                ))
-            },
-        );
-        let answers = futures_util::future::join_all(questions)
-            .await
-            .into_iter()
-            .collect::<Result<Value>>()?;
-        let carried =
-            [("inputResponses", answers), ("requestState", result["requestState"].clone())];
-        for (key, value) in carried.into_iter().filter(|(_, value)| !value.is_null()) {
-            params[key] = value;
+        // Each request has a peer of its own, so one that a handler keeps can reach no later caller.
+        let info = peer_info(self.context);
+        let (mut request, capabilities) = (self.typed(answers)?, info.capabilities.clone());
+        let service = serve_directly(self.handler.clone(), (outbox, inbox), Some(info));
+
+        let mut context = RequestContext::new(RequestId::Number(0), service.peer().clone());
+        std::mem::swap(&mut context.meta, request.get_meta_mut());
+        context.meta.extend(from_value(self.meta.clone().into())?);
+        context.meta.insert("progressToken".into(), 0.into());
+        let versions = ServerHandler::supported_protocol_versions(&**self.handler);
+        if versions.contains(&ProtocolVersion::V_2026_07_28) && self.method != "initialize" {
+            context.meta.set_client_capabilities(capabilities);
+            context.meta.set_protocol_version(ProtocolVersion::V_2026_07_28);
+        }
+        self.extend(&mut context.extensions);
+        let cancellation = context.ct.clone();
+        let work = Service::<RoleServer>::handle_request(&**self.handler, request, context);
+        let mut running = RunningHandler { work: Box::pin(work.fuse()), cancellation };
+
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut running.work => outcome,
+            Err(error) = self.serve_peer(&mut from_handler, &to_handler) => return Err(error),
+        };
+        while let Some(Some(message)) = from_handler.next().now_or_never() {
+            self.pass_on(&serde_json::to_value(message)?);
+        }
+        conclude(outcome)
+    }
+
+    fn typed(&self, answers: RawObject) -> Result<ClientRequest> {
+        let mut params = self.params.clone();
+        for (name, value) in answers.iter() {
+            params[name] = value.parse()?;
+        }
+        // rmcp would try each kind of request in turn, so the commonest is named.
+        Ok(match self.method {
+            "tools/call" => {
+                ClientRequest::CallToolRequest(CallToolRequest::new(from_value(params)?))
+            }
+            method => from_value(json!({ "method": method, "params": params }))?,
+        })
+    }
+
+    fn extend(&self, extensions: &mut rmcp::model::Extensions) {
+        let Some(context) = self.context else { return };
+        extensions.insert(context.clone());
+        if let Some(parts) = context.http_request() {
+            extensions.insert(parts.clone());
         }
     }
-    Err(Error::new(format!("The mounted handler still had questions after {MAX_ROUNDS} rounds.")))
-}
 
-async fn relay(ask: &Ask, key: &str, question: &Value) -> Result<Value> {
-    let mut params = question["params"].as_object().cloned().unwrap_or_default();
-    // These are new each time, and a question must be the same in every round.
-    params.retain(|name, _| name != "_meta" && name != "elicitationId");
-    ask.raw(key, question["method"].as_str().unwrap_or_default(), params.into()).await
-}
-
-async fn exchange<H: ServerHandler>(
-    handler: &Arc<H>,
-    method: &str,
-    mut params: Value,
-    caller: Option<Caller<'_>>,
-    round: usize,
-) -> Result<Value> {
-    let (context, ask) =
-        (caller.map(|caller| caller.context), caller.and_then(|caller| caller.ask));
-    params["_meta"]["progressToken"] = 0.into();
-    let ((to_handler, inbox), (outbox, mut from_handler)) = (mpsc::unbounded(), mpsc::channel(16));
-    // It travels with a request, so that `on_initialized` has a peer and cannot hold the request up.
-    let initialized = (round == 0 && caller.is_some_and(|caller| caller.follows_handshake))
-        .then(|| from_value(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })));
-    let request = Value::from_iter([("method", method.into()), ("params", params)]);
-    // rmcp would try each kind of request in turn, so the commonest is named.
-    let request = match method {
-        "tools/call" => ClientRequest::CallToolRequest(from_value(request)?),
-        _ => from_value(request)?,
-    };
-    let request = ClientJsonRpcMessage::request(request, RequestId::Number(0));
-    for mut message in initialized.transpose()?.into_iter().chain([request]) {
-        if let Some(context) = context {
-            message.insert_extension(context.clone());
-            if let Some(parts) = context.http_request() {
-                message.insert_extension(parts.clone());
+    /// Takes what the handler sends through its peer, for as long as the handler runs.
+    async fn serve_peer(
+        &self,
+        from_handler: &mut mpsc::Receiver<ServerJsonRpcMessage>,
+        to_handler: &mpsc::UnboundedSender<ClientJsonRpcMessage>,
+    ) -> Result<Infallible> {
+        let mut questions = 0;
+        while let Some(message) = from_handler.next().await {
+            let mut message = serde_json::to_value(message)?;
+            if message.get("id").is_none() {
+                self.pass_on(&message);
+                continue;
             }
-        }
-        to_handler.unbounded_send(message).ok();
-    }
-    // Dropping this cancels the handler.
-    let _service = serve_directly_with_ct(
-        BothEras(handler.clone()),
-        (outbox, inbox),
-        Some(peer(context)),
-        CancellationToken::new(),
-    );
-    let mut questions = 0;
-    while let Some(message) = from_handler.next().await {
-        let mut message = serde_json::to_value(message)?;
-        match (message["method"].as_str(), message.get("id")) {
-            (None, _) if message.get("error").is_none() => return Ok(message["result"].take()),
-            (None, _) => {
-                return Err(Rejection::from_response(&message)
-                    .map_or(from_value::<RpcError>(message["error"].take())?.into(), Error::from));
-            }
-            (Some(method), None) => {
-                if let Some(context) = context {
-                    pass_on(context, method, &message["params"]);
+            questions += 1;
+            let params = message["params"].take();
+            let answer = match (message["method"].as_str().unwrap_or_default(), self.ask) {
+                ("ping", _) => Ok(json!({})),
+                (method, Some(ask)) => relay(ask, &format!("0:{questions}"), method, params).await,
+                (_, None) => Err(Error::new("There is no client to ask")),
+            };
+            let response = match answer {
+                Ok(result) => json!({ "jsonrpc": "2.0", "id": message["id"], "result": result }),
+                Err(error) => {
+                    json!({ "jsonrpc": "2.0", "id": message["id"], "error": crate::error(error) })
                 }
-            }
-            (Some(method), Some(id)) => {
-                questions += 1;
-                let answer = match ask {
-                    _ if method == "ping" => Ok(json!({})),
-                    Some(ask) => relay(ask, &format!("{round}:{questions}"), &message).await,
-                    None => Err(Error::new("There is no client to ask")),
-                };
-                let response = match answer {
-                    Ok(result) => json!({ "jsonrpc": "2.0", "id": id, "result": result }),
-                    Err(error) => {
-                        json!({ "jsonrpc": "2.0", "id": id, "error": crate::error(error) })
-                    }
-                };
-                to_handler.unbounded_send(from_value(response)?).ok();
-            }
+            };
+            _ = to_handler.unbounded_send(from_value(response)?);
         }
+        std::future::pending().await
     }
-    Err(RpcError::new(-32603, "The mounted handler ended without an answer").into())
-}
 
-fn pass_on(context: &Context, method: &str, params: &Value) {
-    match method {
-        "notifications/progress" => {
-            context.report(
+    fn pass_on(&self, notification: &Value) {
+        let (Some(context), params) = (self.context, &notification["params"]) else { return };
+        match notification["method"].as_str() {
+            Some("notifications/progress") => context.report(
                 params["progress"].as_f64().unwrap_or_default(),
                 params["total"].as_f64(),
                 params["message"].as_str(),
-            );
+            ),
+            Some("notifications/message") => {
+                let level = from_value(params["level"].clone()).unwrap_or(Level::Info);
+                context.log(level, &params["data"]);
+            }
+            _ => {}
         }
-        "notifications/message" => {
-            context.log(from_value(params["level"].clone()).unwrap_or(Level::Info), &params["data"])
-        }
-        _ => {}
     }
+}
+
+/// Dropping it cancels the handler.
+struct RunningHandler<F: Future> {
+    work: Pin<Box<Fuse<F>>>,
+    cancellation: CancellationToken,
+}
+
+/// A handler that waits on rmcp's token gets one more turn, in which to tidy up.
+impl<F: Future> Drop for RunningHandler<F> {
+    fn drop(&mut self) {
+        self.cancellation.cancel();
+        if !std::thread::panicking() {
+            AssertUnwindSafe(self.work.as_mut()).catch_unwind().now_or_never();
+        }
+    }
+}
+
+fn conclude(outcome: Result<ServerResult, ErrorData>) -> Result<Relayed> {
+    match outcome {
+        Ok(result) => {
+            let json = RawJson::from(serde_json::value::to_raw_value(&result)?);
+            Relayed::new(json, Revision::LATEST).explain("The mounted handler gave no result.")
+        }
+        Err(error) => {
+            let mut response = json!({ "error": error });
+            Err(match Rejection::from_response(&response) {
+                Some(rejection) => rejection.into(),
+                None => from_value::<RpcError>(response["error"].take())?.into(),
+            })
+        }
+    }
+}
+
+async fn relay(ask: &Ask, key: &str, method: &str, params: Value) -> Result<Value> {
+    let mut params: Map<String, Value> = from_value(params).unwrap_or_default();
+    // These are new each time, and a question must be the same in every round.
+    params.retain(|name, _| name != "_meta" && name != "elicitationId");
+    ask.raw(key, method, params.into()).await
 }

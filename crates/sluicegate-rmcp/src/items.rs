@@ -1,17 +1,19 @@
 //! Turns what an rmcp handler lists into Sluicegate items that forward to it.
 
-use crate::bridge::{self, Caller};
+use crate::bridge::{Request, peer_info};
 use hashlink::LruCache;
 use parking_lot::Mutex;
 use rmcp::ServerHandler;
-use serde_json::from_value;
 use sluicegate::prelude::*;
-use sluicegate::{Completion, FromContext, Item, PromptResult, RequestMeta, ResourceResult, Setup};
+use sluicegate::{
+    Completion, FromContext, Item, PromptResult, Relayed, RequestMeta, ResourceResult, Setup,
+};
+use sluicegate_wire::{ListKind, Pager, RawJson};
 use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 const SESSIONS_KEPT: usize = 10_000;
-const MAX_PAGES: usize = 10_000;
+const MAX_LIST_BYTES: usize = 64 << 20;
 
 type Adjust = Box<dyn FnOnce(Tool) -> Tool + Send>;
 
@@ -79,11 +81,11 @@ impl<H: ServerHandler> Mount<H> {
         let Self { handlers, mut adjustments, mut read_only } = self;
         let (lister, mut group) = (Arc::new((handlers.make)()), Group::new());
         let capabilities = serde_json::to_value(ServerHandler::get_info(&*lister).capabilities)?;
-        let list = async |capability: &str, method, key| match capabilities.get(capability) {
-            Some(_) => list(&lister, method, key).await,
+        let list = async |capability: &str, kind| match capabilities.get(capability) {
+            Some(_) => list(&lister, kind).await,
             None => Ok(Vec::new()),
         };
-        for mut definition in list("tools", "tools/list", "tools").await? {
+        for mut definition in list("tools", ListKind::Tools).await? {
             if read_only.extract_if(.., |name| definition["name"] == **name).count() > 0 {
                 definition["annotations"]["readOnlyHint"] = true.into();
             }
@@ -95,30 +97,27 @@ impl<H: ServerHandler> Mount<H> {
             return Err(Error::new(format!("the mounted handler has no tool named {name:?}")));
         }
         let completes = capabilities.get("completions").is_some();
-        for definition in list("prompts", "prompts/list", "prompts").await? {
+        for definition in list("prompts", ListKind::Prompts).await? {
             group = group.prompt(handlers.prompt(&definition, completes));
         }
-        let templates = list("resources", "resources/templates/list", "resourceTemplates").await?;
-        for definition in
-            list("resources", "resources/list", "resources").await?.iter().chain(&templates)
-        {
+        let templates = list("resources", ListKind::Templates).await?;
+        for definition in list("resources", ListKind::Resources).await?.iter().chain(&templates) {
             group = group.resource(handlers.resource(definition, completes));
         }
         Ok(group)
     }
 }
 
-async fn list<H: ServerHandler>(handler: &Arc<H>, method: &str, key: &str) -> Result<Vec<Value>> {
-    let (mut items, mut params) = (Vec::new(), json!({}));
-    for _ in 0..MAX_PAGES {
-        let mut page = bridge::request(handler, method, params, None).await?;
-        items.extend(from_value::<Vec<Value>>(page[key].take())?);
-        match page["nextCursor"].take() {
-            Value::Null => return Ok(items),
-            cursor => params = json!({ "cursor": cursor }),
+async fn list<H: ServerHandler>(handler: &Arc<H>, kind: ListKind) -> Result<Vec<Value>> {
+    let (mut items, mut pager) = (Vec::new(), Pager::new(kind, MAX_LIST_BYTES));
+    while let Some(params) = pager.next_params() {
+        let page =
+            Request::new(handler, kind.method(), RawJson::from(params).parse()?).send().await?;
+        for item in pager.read(&page.members().clone().into()).map_err(Error::new)? {
+            items.push(item.parse()?);
         }
     }
-    Err(Error::new(format!("the mounted handler's {method} never reaches a last page")))
+    Ok(items)
 }
 
 fn text(value: &Value) -> String {
@@ -144,7 +143,8 @@ impl<H: ServerHandler> Handlers<H> {
         let tool = Tool::new(
             name.clone(),
             async move |Args(arguments): Args<Value>, call| -> Result<ToolResult> {
-                Ok(from_value(handlers.forward("tools/call", named(name, arguments), call).await?)?)
+                let result = handlers.forward("tools/call", named(name, arguments), call).await?;
+                Ok(serde_json::from_str(result.json())?)
             },
         );
         let only_reads = definition["annotations"]["readOnlyHint"] == true;
@@ -158,9 +158,8 @@ impl<H: ServerHandler> Handlers<H> {
         let prompt = Prompt::new(
             name.clone(),
             async move |Args(arguments): Args<Value>, call| -> Result<PromptResult> {
-                Ok(from_value(
-                    handlers.forward("prompts/get", named(name, arguments), call).await?,
-                )?)
+                let result = handlers.forward("prompts/get", named(name, arguments), call).await?;
+                Ok(serde_json::from_str(result.json())?)
             },
         );
         let arguments = definition["arguments"]
@@ -181,10 +180,9 @@ impl<H: ServerHandler> Handlers<H> {
             (self.clone(), text(definition.get("uriTemplate").unwrap_or(&definition["uri"])));
         let resource =
             Resource::new(uri.clone(), async move |call: Call| -> Result<ResourceResult> {
-                Ok(from_value(
-                    handlers
-                        .forward("resources/read", json!({ "uri": call.context.subject() }), call)
-                        .await?,
+                let params = json!({ "uri": call.context.subject() });
+                Ok(serde_json::from_str(
+                    handlers.forward("resources/read", params, call).await?.json(),
                 )?)
             });
         let expressions = uri.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
@@ -213,18 +211,24 @@ impl<H: ServerHandler> Handlers<H> {
         call: Call,
     ) -> Result<Completion> {
         let params = json!({ "ref": reference, "argument": { "name": name, "value": partial.value }, "context": { "arguments": partial.arguments } });
-        Ok(from_value(
-            self.forward("completion/complete", params, call).await?["completion"].take(),
-        )?)
+        let result = self.forward("completion/complete", params, call).await?;
+        result.members().parse("completion").explain("The mounted handler gave no completion.")
     }
 
-    async fn forward(&self, method: &str, mut params: Value, call: Call) -> Result<Value> {
+    async fn forward(&self, method: &str, params: Value, call: Call) -> Result<Relayed> {
         let Call { context, ask, meta: RequestMeta(mut meta) } = call;
-        let caller = Caller { context: &context, ask: ask.as_ref(), follows_handshake: false };
         meta.retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
-        params["_meta"] = meta.into();
+        let (handler, follows_handshake) = self.handler_for(&context, ask.as_ref()).await?;
+        let (context, ask) = (Some(&context), ask.as_ref());
+        Request { handler: &handler, method, params, context, ask, meta, follows_handshake }
+            .send()
+            .await
+    }
+
+    /// The handler of the call's session, and whether it was initialized just now.
+    async fn handler_for(&self, context: &Context, ask: Option<&Ask>) -> Result<(Arc<H>, bool)> {
         let Some(session) = context.session_id() else {
-            return bridge::request(&Arc::new((self.make)()), method, params, Some(caller)).await;
+            return Ok((Arc::new((self.make)()), false));
         };
         let cell = {
             let mut sessions = self.sessions.lock();
@@ -232,15 +236,15 @@ impl<H: ServerHandler> Handlers<H> {
             sessions.insert(session.to_owned(), cell.clone());
             cell
         };
-        let mut follows_handshake = false;
+        let mut is_new = false;
         let handler = cell.get_or_try_init(async || {
             let handler = Arc::new((self.make)());
-            let params = serde_json::to_value(bridge::peer(Some(&context)))?;
-            bridge::request(&handler, "initialize", params, Some(caller)).await?;
-            follows_handshake = true;
+            let params = serde_json::to_value(peer_info(Some(context)))?;
+            let initialize = Request::new(&handler, "initialize", params);
+            Request { context: Some(context), ask, ..initialize }.send().await?;
+            is_new = true;
             Ok::<_, Error>(handler)
         });
-        let handler = handler.await?;
-        bridge::request(handler, method, params, Some(Caller { follows_handshake, ..caller })).await
+        Ok((handler.await?.clone(), is_new))
     }
 }

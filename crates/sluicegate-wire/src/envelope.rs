@@ -78,7 +78,7 @@ impl Envelope {
 
     fn read(bytes: Bytes) -> serde_json::Result<Self> {
         let members: Members<'_> =
-            serde_json::from_str(str::from_utf8(&bytes).map_err(Error::custom)?)?;
+            serde_json::from_str(simdutf8::basic::from_utf8(&bytes).map_err(Error::custom)?)?;
         if members.jsonrpc != "2.0" {
             return Err(Error::custom("\"jsonrpc\" is not \"2.0\""));
         }

@@ -98,7 +98,7 @@ impl Payload {
             Self::Output(Output::Prompt(prompt)) => {
                 prompt.messages.iter().map(|message| message.content.size()).sum()
             }
-            Self::Output(Output::Relayed(relayed)) => relayed.json().len(),
+            Self::Output(Output::Relayed(relayed)) => relayed.size(),
             Self::Prepared(members) => members.len(),
             _ => 0,
         }

@@ -1,8 +1,8 @@
 //! JSON that is kept as the bytes it came in, to be passed on untouched.
 
-use crate::json::{self, ObjectWriter};
+use crate::json::{self, Node, ObjectWriter};
 use bytes::Bytes;
-use serde::de::{self, Deserializer, MapAccess, Visitor};
+use serde::de::{self, Deserializer};
 use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -50,6 +50,11 @@ impl RawJson {
     }
 
     /// The JSON text.
+    pub fn as_str(&self) -> &str {
+        simdutf8::basic::from_utf8(&self.0).expect("JSON is UTF-8")
+    }
+
+    /// The JSON text.
     pub fn into_bytes(self) -> Bytes {
         self.0
     }
@@ -63,15 +68,26 @@ impl RawJson {
         serde_json::from_slice(&self.0)
     }
 
+    /// Whether it is an object.
+    pub fn is_object(&self) -> bool {
+        self.0.starts_with(b"{")
+    }
+
     /// Its members, if it is an object.
     pub fn object(&self) -> Option<RawObject> {
-        serde_json::Deserializer::from_slice(&self.0).deserialize_map(Members(&self.0)).ok()
+        let mut children = self.is_object().then(|| json::children(&self.0))?;
+        let mut members = Vec::new();
+        while let (Some(name), Some(value)) = (children.next(), children.next()) {
+            let name: String = serde_json::from_slice(&self.0[name]).ok()?;
+            members.push((name.into(), Self(self.0.slice(value))));
+        }
+        Some(RawObject(members))
     }
 
     /// Its items, if it is an array.
     pub fn array(&self) -> Option<Vec<Self>> {
-        let items: Vec<&RawValue> = self.parse().ok()?;
-        Some(items.into_iter().map(|item| Self::part(&self.0, item)).collect())
+        let items = self.0.starts_with(b"[").then(|| json::children(&self.0))?;
+        Some(items.map(|item| Self(self.0.slice(item))).collect())
     }
 
     /// One member, unless it is null. For several, take the [`object`](Self::object) once.
@@ -98,6 +114,12 @@ impl From<&Value> for RawJson {
 impl From<Value> for RawJson {
     fn from(value: Value) -> Self {
         Self::from(&value)
+    }
+}
+
+impl From<Node<'_>> for RawJson {
+    fn from(node: Node<'_>) -> Self {
+        Self(node.json().into_owned().into())
     }
 }
 
@@ -166,7 +188,9 @@ impl RawObject {
     /// Sets a member. A new one comes last.
     pub fn insert(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<RawJson>) {
         let name = name.into();
-        let place = self.0.iter().position(|(key, _)| *key == name).unwrap_or(self.0.len());
+        let Some(place) = self.0.iter().position(|(key, _)| *key == name) else {
+            return self.0.push((name, value.into()));
+        };
         self.0.retain(|(key, _)| *key != name);
         self.0.insert(place, (name, value.into()));
     }
@@ -198,23 +222,5 @@ impl RawObject {
         for (name, value) in self.iter() {
             writer.escaped_key(name).extend_from_slice(&value.0);
         }
-    }
-}
-
-struct Members<'a>(&'a Bytes);
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = RawObject;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<RawObject, A::Error> {
-        let mut members = Vec::new();
-        while let Some((name, value)) = map.next_entry::<String, &RawValue>()? {
-            members.push((name.into(), RawJson::part(self.0, value)));
-        }
-        Ok(RawObject(members))
     }
 }

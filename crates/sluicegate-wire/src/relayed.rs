@@ -1,45 +1,40 @@
 //! A result that another server wrote, which is passed on as bytes.
 
 use crate::content::Content;
-use crate::json::{self, Node, ObjectWriter, Tape};
+use crate::json::{self, ObjectWriter};
 use crate::listing::Cache;
+use crate::raw::{RawJson, RawObject};
 use crate::revision::Revision;
-use serde::Deserialize;
-use std::sync::Arc;
-
-/// Deeper than any message that was accepted.
-const MAX_DEPTH: usize = 1_024;
 
 /// The `result` of another server's response. It is reshaped only for a client of another revision.
 #[derive(Clone, Debug)]
 pub struct Relayed {
-    json: Arc<str>,
+    json: RawJson,
+    members: RawObject,
     revision: Revision,
-    is_error: bool,
     /// Whether older clients get its structured content under `result`.
     pub(crate) is_wrapped: bool,
-    /// Whether it says that callers may share it, which only its own server can know.
-    is_public: bool,
 }
 
 impl Relayed {
-    /// Keeps a result that was written for `revision`.
-    pub fn new(result: Node<'_>, revision: Revision) -> Self {
-        let is_error = result.get("isError").is_some_and(|flag| flag.json() == "true");
-        let is_public = result.get("cacheScope").and_then(Node::as_str) == Some("public");
-        Self { json: result.json().into(), revision, is_error, is_wrapped: false, is_public }
+    /// Keeps a result that was written for `revision`, if it is an object.
+    pub fn new(result: RawJson, revision: Revision) -> Option<Self> {
+        Some(Self { members: result.object()?, json: result, revision, is_wrapped: false })
     }
 
     /// Like [`new`](Self::new), from text.
     pub fn parse(result: &str, revision: Revision) -> Option<Self> {
-        let mut tape = Tape::new();
-        let result = tape.read(result.as_bytes(), MAX_DEPTH).ok()?;
-        result.is_object().then(|| Self::new(result, revision))
+        Self::new(RawJson::new(result.to_owned()).ok()?, revision)
     }
 
     /// The result as it came.
     pub fn json(&self) -> &str {
-        &self.json
+        self.json.as_str()
+    }
+
+    /// Its members.
+    pub fn members(&self) -> &RawObject {
+        &self.members
     }
 
     /// The revision that it was written for.
@@ -49,92 +44,67 @@ impl Relayed {
 
     /// Whether it is a tool's error.
     pub fn is_error(&self) -> bool {
-        self.is_error
+        self.members.parse("isError") == Some(true)
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.json.as_bytes().len()
     }
 
     /// Adds a block of text to a tool's result.
     pub(crate) fn push_text(&mut self, text: &str) {
-        let mut out = Vec::new();
-        self.write_each_member(
-            &mut out,
-            |result, name, value| {
-                if name != "content" {
-                    return result.raw(name, &value.json());
-                }
-                let blocks = value.items().map(Some).chain([None]);
-                result.array("content", blocks, |out, block| match block {
-                    Some(block) => out.extend_from_slice(block.json().as_bytes()),
-                    None => json::write(out, &Content::text(text)),
-                });
-            },
-            |_| {},
-        );
-        self.json = String::from_utf8_lossy(&out).into();
+        let Some(mut blocks) = self.members.get("content").and_then(RawJson::array) else { return };
+        blocks.push(RawJson::checked(json::to_vec(&Content::text(text)).into()));
+        self.members.insert("content", RawJson::from_iter(blocks));
+        self.json = self.members.clone().into();
     }
 
     /// Writes it for a client of `revision`.
     pub(crate) fn write(&self, out: &mut Vec<u8>, revision: Revision) {
         let is_same_era = revision.is_stateless() == self.revision.is_stateless();
         let has_every_block = revision >= Revision::V2025_06_18 || revision >= self.revision;
-        if is_same_era && has_every_block && !self.is_public {
+        let is_public = self.members.parse::<String>("cacheScope").as_deref() == Some("public");
+        if is_same_era && has_every_block && !is_public {
             return out.extend_from_slice(self.json.as_bytes());
         }
-        let is_resource = std::cell::Cell::new(false);
-        let reshape = |result: &mut ObjectWriter<'_>, name: &str, value: Node<'_>| {
-            is_resource.set(is_resource.get() || name == "contents");
-            match name {
-                "resultType" | "ttlMs" | "cacheScope" if !is_same_era => {}
-                // Who may see it here depends on the caller's rights, which its server never saw.
-                "cacheScope" => result.text("cacheScope", "private"),
-                "structuredContent"
-                    if !is_same_era
-                        && !revision.is_stateless()
-                        && (self.is_wrapped || !value.is_object()) =>
-                {
-                    let outer = result.key("structuredContent");
-                    ObjectWriter::write(outer, |outer| outer.raw("result", &value.json()));
+        let is_for_older_era = !is_same_era && !revision.is_stateless();
+        ObjectWriter::write(out, |result| {
+            for (name, value) in self.members.iter() {
+                match name {
+                    "resultType" | "ttlMs" | "cacheScope" if !is_same_era => {}
+                    // Who may see it here depends on the caller's rights, which its server never saw.
+                    "cacheScope" => result.text("cacheScope", "private"),
+                    "structuredContent"
+                        if is_for_older_era && (self.is_wrapped || !value.is_object()) =>
+                    {
+                        ObjectWriter::write(result.key("structuredContent"), |outer| {
+                            outer.key("result").extend_from_slice(value.as_bytes());
+                        });
+                    }
+                    "content" if !has_every_block => {
+                        result.array("content", value.array().unwrap_or_default(), |out, block| {
+                            write_block(out, &block, revision)
+                        });
+                    }
+                    _ => result.escaped_key(name).extend_from_slice(value.as_bytes()),
                 }
-                "content" if !has_every_block => {
-                    result.array("content", value.items(), |out, block| {
-                        write_block(out, block, revision)
-                    });
-                }
-                _ => result.raw(name, &value.json()),
             }
-        };
-        self.write_each_member(out, reshape, |result| {
             if revision.is_stateless() && !is_same_era {
                 result.splice(r#""resultType":"complete""#);
-                if is_resource.get() {
+                if self.members.get("contents").is_some() {
                     Cache::NONE.write(result, revision);
                 }
             }
         });
     }
-
-    fn write_each_member(
-        &self,
-        out: &mut Vec<u8>,
-        mut write_member: impl FnMut(&mut ObjectWriter<'_>, &str, Node<'_>),
-        finish: impl FnOnce(&mut ObjectWriter<'_>),
-    ) {
-        let mut tape = Tape::new();
-        let members = tape.read(self.json.as_bytes(), MAX_DEPTH).unwrap_or(Node::EMPTY).members();
-        ObjectWriter::write(out, |result| {
-            for (name, value) in members {
-                write_member(result, name, value);
-            }
-            finish(result);
-        });
-    }
 }
 
 /// Only the kinds of block that an old revision lacks are rewritten.
-fn write_block(out: &mut Vec<u8>, block: Node<'_>, revision: Revision) {
-    let is_newer =
-        matches!(block.get("type").and_then(Node::as_str), Some("audio" | "resource_link"));
-    match is_newer.then(|| Content::deserialize(block)) {
+fn write_block(out: &mut Vec<u8>, block: &RawJson, revision: Revision) {
+    let kind = block.object().and_then(|block| block.parse::<String>("type"));
+    let is_newer = matches!(kind.as_deref(), Some("audio" | "resource_link"));
+    match is_newer.then(|| json::from_slice::<Content>(block.as_bytes())) {
         Some(Ok(content)) => content.write(out, revision),
-        _ => out.extend_from_slice(block.json().as_bytes()),
+        _ => out.extend_from_slice(block.as_bytes()),
     }
 }

@@ -134,9 +134,9 @@ pub use sluicegate_client as client;
 pub use sluicegate_egress as egress;
 pub use sluicegate_macros::{prompt, resource, tool, tools};
 pub use sluicegate_wire::{
-    Annotations, Block, Cache, Completion, Content, Icon, Id, Level, ListKind, Output,
-    PromptMessage, PromptResult, Relayed, ResourceContents, ResourceResult, Revision, Role,
-    RpcError, ToolResult,
+    Annotations, Block, Cache, Completion, Content, Icon, Id, InputRequest, Level, ListKind,
+    Output, PromptMessage, PromptResult, RawJson, RawObject, Relayed, ResourceContents,
+    ResourceResult, Revision, Role, RpcError, ToolResult,
 };
 pub use tasks::Task;
 pub use transport::{engine, stdio};

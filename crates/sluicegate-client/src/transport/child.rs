@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 /// How long a child gets to exit after its input closes, and again after SIGTERM.
-const GRACE: Duration = Duration::from_secs(2);
+const EXIT_WAIT: Duration = Duration::from_secs(2);
 /// How much of stderr is kept, which is also the longest line that a handler is given.
 const STDERR_BYTES: usize = 4 << 10;
 
@@ -126,7 +126,7 @@ impl Command {
         tokio::spawn(async move {
             let status = supervise(group, &stop).await;
             // A descendant that left the group can hold the pipe open for ever.
-            _ = timeout(GRACE, &mut drain).await;
+            _ = timeout(EXIT_WAIT, &mut drain).await;
             drain.abort();
             exit_sender.send_replace(status);
         });
@@ -148,6 +148,7 @@ impl Command {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Child {
     pub(crate) id: Option<u32>,
     stderr: Arc<Mutex<VecDeque<u8>>>,
@@ -165,7 +166,7 @@ impl Child {
 
     /// Why the child's output ended.
     pub(crate) async fn exit_error(&self) -> Error {
-        let error = match timeout(GRACE, self.ended()).await {
+        let error = match timeout(EXIT_WAIT, self.ended()).await {
             Ok(Some(status)) => Error::closed(format!("the server exited ({status})")),
             _ => Error::closed("the server closed its stdout"),
         };
@@ -177,9 +178,9 @@ impl Child {
 /// Waits for the child to exit or to be stopped, and then ends whatever is left of its group.
 async fn supervise(mut group: ProcessGroup, stop: &CancellationToken) -> Option<ExitStatus> {
     let has_exited = stop.run_until_cancelled(group.wait()).await.is_some();
-    if !has_exited && timeout(GRACE, group.wait()).await.is_err() {
+    if !has_exited && timeout(EXIT_WAIT, group.wait()).await.is_err() {
         group.terminate();
-        _ = timeout(GRACE, group.wait()).await;
+        _ = timeout(EXIT_WAIT, group.wait()).await;
     }
     group.kill().await.ok()
 }

@@ -1,5 +1,6 @@
 //! The ways that messages travel.
 
+mod arrival;
 mod child;
 mod event_stream;
 mod http;
@@ -9,26 +10,25 @@ mod sse;
 mod streamable;
 
 pub(crate) use self::http::{Http, HttpFunction, Route, header, http_function};
+pub(crate) use arrival::{Arrival, Incoming, Reader, Sink};
 pub use child::Command;
 pub(crate) use pipe::StreamOpener;
 pub(crate) use sse::FOREIGN_ENDPOINT;
 
 use crate::auth::Authenticator;
-use crate::connection::Connection;
+use crate::definition::ToolCache;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::request::Request;
 use ::http::{HeaderMap, HeaderValue};
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::FutureExt;
+use futures_util::stream::{self, StreamExt};
 use pipe::Pipe;
-use sluicegate_wire::{Envelope, Revision};
+use sluicegate_wire::Revision;
 use sse::Sse;
 use std::sync::Arc;
 use streamable::Session;
 use tokio_util::sync::CancellationToken;
-
-/// The messages on one request's own response.
-pub(crate) type Incoming = BoxStream<'static, Result<Envelope>>;
 
 /// Where a server is, in a form that can be connected to again.
 pub(crate) enum Target {
@@ -39,60 +39,73 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    pub(crate) async fn open(&self, options: &Arc<Options>) -> Result<Arc<Connection>> {
-        let stop = CancellationToken::new();
-        match self {
+    /// Cancelling `stop` ends the transport's tasks, and any child.
+    pub(crate) async fn open(
+        &self,
+        options: &Options,
+        stop: CancellationToken,
+    ) -> Result<(Transport, Option<Reader>)> {
+        let (pipe, reader) = match self {
             Self::Command(command) => {
                 let (child, stdout, stdin) = command.spawn(stop.clone())?;
-                Ok(pipe::open(stdout, stdin, Some(child), options, stop))
+                Pipe::open(stdout, stdin, Some(child), options, stop)
             }
             Self::Streams(open) => {
                 let opened = tokio::time::timeout(options.timeout, open())
                     .await
                     .unwrap_or_else(|late| Err(late.into()));
-                let (reader, writer) = opened.map_err(Error::not_served)?;
-                Ok(pipe::open(reader, writer, None, options, stop))
+                let (input, output) = opened.map_err(Error::not_served)?;
+                Pipe::open(input, output, None, options, stop)
             }
-            Self::Http(http) => Ok(Connection::new(
-                options.clone(),
-                Transport::Streamable(Session::new(http.clone())),
-                stop,
-            )),
-            Self::Sse(http) => sse::open(http, options, stop).await,
-        }
+            Self::Http(http) => {
+                return Ok((Transport::Streamable(Session::new(http.clone())), None));
+            }
+            Self::Sse(http) => {
+                let (sse, reader) = Sse::open(http, options, stop).await?;
+                return Ok((Transport::Sse(sse.into()), Some(reader)));
+            }
+        };
+        Ok((Transport::Pipe(pipe), Some(reader)))
     }
 }
 
 pub(crate) enum Transport {
     Pipe(Pipe),
     Streamable(Arc<Session>),
-    Sse(Sse),
+    Sse(Arc<Sse>),
 }
 
 impl Transport {
     /// Starts to send a request. The rest of the sending happens as its stream is polled.
     pub(crate) fn request(
-        connection: &Arc<Connection>,
+        &self,
         request: &Request,
         id: u64,
         revision: Revision,
+        tools: &ToolCache,
         message: Vec<u8>,
         credential: Option<HeaderValue>,
     ) -> Result<Option<Incoming>> {
-        if let Self::Streamable(session) = &connection.transport {
-            let hints = request.tool().map(|tool| connection.tools.get(tool)).unwrap_or_default();
-            let mirrored = hints.mirrored.as_deref().unwrap_or_default();
-            return session.request(request, id, revision, mirrored, message, credential).map(Some);
-        }
-        let Some(message) = connection.transport.try_send(message) else { return Ok(None) };
-        let (connection, headers) = (connection.clone(), request.headers.clone());
-        let sent = stream::once(async move {
-            match &connection.transport {
-                Self::Sse(sse) => sse.post(message, &headers, credential).await,
-                other => other.send(message, &headers).await,
+        let sending = match self {
+            Self::Streamable(session) => {
+                let hints = request.tool().map(|tool| tools.get(tool)).unwrap_or_default();
+                let mirrored = hints.mirrored.as_deref().unwrap_or_default();
+                return session
+                    .request(request, id, revision, mirrored, message, credential)
+                    .map(Some);
             }
-        });
-        Ok(Some(sent.filter_map(|sent| std::future::ready(sent.err().map(Err))).boxed()))
+            Self::Pipe(pipe) => match pipe.try_send(message) {
+                Some(message) => pipe.send(message).boxed(),
+                None => return Ok(None),
+            },
+            Self::Sse(sse) => {
+                let (sse, headers) = (sse.clone(), request.headers.clone());
+                async move { sse.post(message, &headers, credential).await }.boxed()
+            }
+        };
+        let failure =
+            stream::once(sending).filter_map(|sent| std::future::ready(sent.err().map(Err)));
+        Ok(Some(failure.boxed()))
     }
 
     /// Sends a message that gets no answer, with the headers of the call that it is about.
@@ -115,9 +128,9 @@ impl Transport {
     }
 
     /// Makes sure that what an older server sends outside any request is received.
-    pub(crate) async fn listen(connection: &Arc<Connection>) {
-        if let Self::Streamable(session) = &connection.transport {
-            session.listen(connection).await;
+    pub(crate) async fn listen(&self, sink: Sink, stop: &CancellationToken) {
+        if let Self::Streamable(session) = self {
+            session.listen(sink, stop).await;
         }
     }
 

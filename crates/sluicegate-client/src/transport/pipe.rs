@@ -1,17 +1,13 @@
 //! Messages over two byte streams, as on stdio.
 
-use super::Transport;
+use super::arrival::{Arrival, Reader, Sink};
 use super::child::Child;
-use crate::connection::Connection;
 use crate::error::{Error, Result};
-use crate::event::Skipped;
 use crate::options::Options;
 use futures_util::future::BoxFuture;
 use sluicegate_wire::framing::{Framer, Framing};
 use std::io;
-use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::pin::Pin;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -34,8 +30,44 @@ pub(crate) struct Pipe {
 }
 
 impl Pipe {
-    pub(super) async fn send(&self, message: Vec<u8>) -> Result {
-        self.queue.send(message).await.map_err(|_| Error::closed("the server closed its input"))
+    pub(super) fn open(
+        input: impl AsyncRead + Unpin + Send + 'static,
+        output: impl AsyncWrite + Unpin + Send + 'static,
+        child: Option<Child>,
+        options: &Options,
+        stop: CancellationToken,
+    ) -> (Self, Reader) {
+        let (queue, outgoing) = mpsc::channel(QUEUE_LENGTH);
+        let (framing, framer) = (options.framing, Framer::new(options.max_message_bytes));
+        let writing = tokio::spawn(async move {
+            // The writer is polled first, so that what is already queued still goes out.
+            tokio::select! {
+                biased;
+                _ = write(output, outgoing, framing) => {}
+                () = stop.cancelled() => {}
+            }
+        });
+        let pipe = Self { queue, child: child.clone() };
+        let reading = move |sink: Sink| async move {
+            let lingered = async {
+                _ = writing.await;
+                tokio::time::sleep(LINGER).await;
+            };
+            let error = tokio::select! {
+                biased;
+                error = read(input, framer, child, &sink) => error,
+                () = lingered => Error::closed("the server closed its input"),
+            };
+            sink(Arrival::Failure(error));
+        };
+        (pipe, Box::new(|sink| _ = tokio::spawn(reading(sink))))
+    }
+
+    pub(super) fn send(&self, message: Vec<u8>) -> impl Future<Output = Result> + use<> {
+        let queue = self.queue.clone();
+        async move {
+            queue.send(message).await.map_err(|_| Error::closed("the server closed its input"))
+        }
     }
 
     /// If the writer has ended, the reader soon fails the connection with a better reason.
@@ -51,40 +83,6 @@ impl Pipe {
             child.ended().await;
         }
     }
-}
-
-pub(super) fn open(
-    reader: impl AsyncRead + Unpin + Send + 'static,
-    writer: impl AsyncWrite + Unpin + Send + 'static,
-    child: Option<Child>,
-    options: &Arc<Options>,
-    stop: CancellationToken,
-) -> Arc<Connection> {
-    let (queue, outgoing) = mpsc::channel(QUEUE_LENGTH);
-    let connection =
-        Connection::new(options.clone(), Transport::Pipe(Pipe { queue, child }), stop.clone());
-    let (this, framing) = (connection.clone(), options.framing);
-    let writing = tokio::spawn(async move {
-        // The writer is polled first, so that what is already queued still goes out.
-        tokio::select! {
-            biased;
-            _ = write(writer, outgoing, framing) => {}
-            () = stop.cancelled() => {}
-        }
-    });
-    tokio::spawn(async move {
-        let lingered = pin!(async {
-            _ = writing.await;
-            tokio::time::sleep(LINGER).await;
-        });
-        let error = tokio::select! {
-            biased;
-            error = read(reader, &this) => error,
-            () = lingered => Error::closed("the server closed its input"),
-        };
-        this.fail(error);
-    });
-    connection
 }
 
 async fn write(
@@ -108,8 +106,12 @@ async fn write(
 }
 
 /// Frames bytes before anything is decoded, so a character may be split across reads.
-async fn read(mut reader: impl AsyncRead + Unpin, connection: &Arc<Connection>) -> Error {
-    let mut framer = Framer::new(connection.options.max_message_bytes);
+async fn read(
+    mut reader: impl AsyncRead + Unpin,
+    mut framer: Framer,
+    child: Option<Child>,
+    sink: &Sink,
+) -> Error {
     let mut chunk = vec![0; CHUNK_BYTES];
     while !framer.is_ended() {
         match reader.read(&mut chunk).await {
@@ -117,20 +119,12 @@ async fn read(mut reader: impl AsyncRead + Unpin, connection: &Arc<Connection>) 
             Err(error) => return Error::closed(format!("cannot read from the server: {error}")),
         }
         while let Some(frame) = framer.next_message() {
-            match frame {
-                Ok(frame) => connection.receive(&frame.freeze()),
-                Err(refused) => {
-                    let why = refused.error.message.clone();
-                    if !connection.fail_request(refused) {
-                        connection.skip(Skipped::Text(why.as_bytes()));
-                    }
-                }
-            }
+            sink(frame.map_or_else(Arrival::Refused, |frame| Arrival::Frame(frame.freeze())));
         }
     }
-    connection.is_output_ended.store(true, Relaxed);
-    match &connection.transport {
-        Transport::Pipe(Pipe { child: Some(child), .. }) => child.exit_error().await,
-        _ => Error::closed("the server closed its stdout"),
+    sink(Arrival::End);
+    match child {
+        Some(child) => child.exit_error().await,
+        None => Error::closed("the server closed its stdout"),
     }
 }

@@ -1,10 +1,9 @@
 //! HTTP+SSE, from revision 2024-11-05: one stream from the server, and a URL to post messages to.
 
-use super::Transport;
+use super::arrival::{Arrival, Reader, Sink};
 use super::event_stream::{Cursor, EventStream};
 use super::http::{Http, IDLE};
 use crate::auth::Attempts;
-use crate::connection::Connection;
 use crate::error::{Error, Result};
 use crate::options::Options;
 use bytes::Bytes;
@@ -22,6 +21,36 @@ pub(crate) struct Sse {
 }
 
 impl Sse {
+    pub(super) async fn open(
+        http: &Arc<Http>,
+        options: &Options,
+        stop: CancellationToken,
+    ) -> Result<(Self, Reader)> {
+        let mut attempts = Attempts::default();
+        let (mut events, endpoint) = loop {
+            let opening = open_stream(http, http.credential().await?, options);
+            let opened = timeout(options.timeout, opening)
+                .await
+                .unwrap_or_else(|_| Err(Error::timeout(options.timeout)));
+            match (opened, &http.auth) {
+                (Err(error), Some(auth)) => auth.recover(error, &mut attempts).await?,
+                (opened, _) => break opened?,
+            }
+        };
+        let reading = move |sink: Sink| async move {
+            let error = loop {
+                match events.next_message(&mut Cursor::default()).await {
+                    Ok(Some(message)) => sink(Arrival::Frame(message)),
+                    Ok(None) => break Error::closed("the server ended its stream"),
+                    Err(error) => break error,
+                }
+            };
+            sink(Arrival::Failure(error));
+        };
+        let reader = |sink| _ = tokio::spawn(stop.run_until_cancelled_owned(reading(sink)));
+        Ok((Self { http: http.clone(), endpoint }, Box::new(reader)))
+    }
+
     pub(super) async fn post(
         &self,
         message: Vec<u8>,
@@ -35,38 +64,6 @@ impl Sse {
         _ = accepted.bytes(4 << 10).await;
         Ok(())
     }
-}
-
-pub(super) async fn open(
-    http: &Arc<Http>,
-    options: &Arc<Options>,
-    stop: CancellationToken,
-) -> Result<Arc<Connection>> {
-    let mut attempts = Attempts::default();
-    let (mut events, endpoint) = loop {
-        let opening = open_stream(http, http.credential().await?, options);
-        let opened = timeout(options.timeout, opening)
-            .await
-            .unwrap_or_else(|_| Err(Error::timeout(options.timeout)));
-        match (opened, &http.auth) {
-            (Err(error), Some(auth)) => auth.recover(error, &mut attempts).await?,
-            (opened, _) => break opened?,
-        }
-    };
-    let transport = Transport::Sse(Sse { http: http.clone(), endpoint });
-    let connection = Connection::new(options.clone(), transport, stop.clone());
-    let this = connection.clone();
-    tokio::spawn(stop.run_until_cancelled_owned(async move {
-        let error = loop {
-            match events.next_message(&mut Cursor::default()).await {
-                Ok(Some(message)) => this.receive(&message),
-                Ok(None) => break Error::closed("the server ended its stream"),
-                Err(error) => break error,
-            }
-        };
-        this.fail(error);
-    }));
-    Ok(connection)
 }
 
 async fn open_stream(

@@ -1,10 +1,9 @@
 //! Streamable HTTP: a POST for each message. Older revisions add a session, a GET stream, and
 //! the resumption of streams.
 
-use super::Incoming;
+use super::arrival::{Arrival, Incoming, Sink};
 use super::event_stream::{Cursor, EventStream};
 use super::http::{Http, IDLE, Response};
-use crate::connection::Connection;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::request::Request;
 use bytes::Bytes;
@@ -16,6 +15,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::sync::{OnceCell, oneshot};
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 /// The pause before a stream is opened again. It doubles while that keeps failing.
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -120,22 +120,18 @@ impl Session {
     }
 
     /// Opens the GET stream, once.
-    pub(super) async fn listen(self: &Arc<Self>, connection: &Arc<Connection>) {
+    pub(super) async fn listen(self: &Arc<Self>, sink: Sink, stop: &CancellationToken) {
         let start = async || {
             let (opened, opening) = oneshot::channel::<()>();
-            let reading = self.clone().read_general_stream(connection.clone(), opened);
-            tokio::spawn(connection.stop.clone().run_until_cancelled_owned(reading));
+            let reading = self.clone().read_general_stream(sink, opened);
+            tokio::spawn(stop.clone().run_until_cancelled_owned(reading));
             _ = timeout(OPENING_WAIT, opening).await;
         };
         self.listening.get_or_init(start).await;
     }
 
     /// `opened` is dropped when the first try has been answered.
-    async fn read_general_stream(
-        self: Arc<Self>,
-        connection: Arc<Connection>,
-        opened: oneshot::Sender<()>,
-    ) {
+    async fn read_general_stream(self: Arc<Self>, sink: Sink, opened: oneshot::Sender<()>) {
         let (mut opened, mut has_worked) = (Some(opened), false);
         let (mut cursor, mut pause) = (Cursor::default(), FIRST_PAUSE);
         loop {
@@ -144,19 +140,19 @@ impl Session {
             match stream {
                 Ok(mut events) => {
                     if !is_first && cursor.last_id.is_none() {
-                        connection.router.lock().note_gap();
+                        sink(Arrival::Gap);
                     }
                     has_worked = true;
                     let start = Instant::now();
                     while let Ok(Some(message)) = events.next_message(&mut cursor).await {
-                        connection.receive(&message);
+                        sink(Arrival::Frame(message));
                     }
                     if start.elapsed() > pause * 4 {
                         pause = FIRST_PAUSE;
                     }
                 }
                 Err(error) if has_worked && error.status() == Some(404) => {
-                    return connection.fail(Error::closed("the server ended the session"));
+                    return sink(Arrival::Failure(Error::closed("the server ended the session")));
                 }
                 Err(error) if may_pass(&error) || matches!(error.status(), Some(401 | 409)) => {}
                 // The server no longer has the events that came next.

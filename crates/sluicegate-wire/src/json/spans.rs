@@ -46,16 +46,67 @@ pub fn has_more_values_than(json: &[u8], limit: usize) -> bool {
     count > limit
 }
 
-/// The position after the first quote that is not escaped.
-fn string_end(json: &[u8], from: usize) -> usize {
-    for quote in memchr::memchr_iter(b'"', &json[from..]) {
-        let before = &json[from..from + quote];
-        let backslashes = before.iter().rev().take_while(|&&byte| byte == b'\\').count();
-        if backslashes.is_multiple_of(2) {
-            return from + quote + 1;
+/// The bytes of what stands directly inside an array or object, where names and values take turns.
+///
+/// `json` must be valid, with no space around it.
+pub(crate) fn children(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 1;
+    std::iter::from_fn(move || {
+        let start = end + json[end..].iter().position(|byte| !b" \t\r\n,:".contains(byte))?;
+        end = match json[start] {
+            b'}' | b']' => return None,
+            b'{' | b'[' => container_end(json, start + 1),
+            b'"' => string_end(json, start + 1),
+            _ => scalar_end(json, start + 1),
+        };
+        Some(start..end)
+    })
+}
+
+fn container_end(json: &[u8], mut at: usize) -> usize {
+    let mut depth = 1_usize;
+    while depth > 0 {
+        at += 1;
+        match json[at - 1] {
+            b'"' => at = string_end(json, at),
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            _ => {}
         }
     }
+    at
+}
+
+/// The position after the first quote that is not escaped. `from` is just after the opening quote.
+fn string_end(json: &[u8], from: usize) -> usize {
+    let mut at = from;
+    while let Some(distance) = memchr::memchr(b'"', &json[at..]) {
+        let quote = at + distance;
+        let backslashes = json[from..quote].iter().rev().take_while(|&&byte| byte == b'\\').count();
+        if backslashes.is_multiple_of(2) {
+            return quote + 1;
+        }
+        at = after_escaped_quotes(json, quote + 1);
+    }
     json.len()
+}
+
+/// Passes over whole blocks in which every quote follows exactly one backslash. Code and JSON inside
+/// a string have thousands of those, and the compiler turns this loop into vector instructions.
+fn after_escaped_quotes(json: &[u8], mut at: usize) -> usize {
+    const BLOCK: usize = 64;
+    while let Some(window) = json[at - 2..].first_chunk::<{ BLOCK + 2 }>() {
+        let mut may_end = false;
+        for index in 0..BLOCK {
+            let is_escaped = (window[index + 1] == b'\\') & (window[index] != b'\\');
+            may_end |= (window[index + 2] == b'"') & !is_escaped;
+        }
+        if may_end {
+            break;
+        }
+        at += BLOCK;
+    }
+    at
 }
 
 fn scalar_end(json: &[u8], from: usize) -> usize {

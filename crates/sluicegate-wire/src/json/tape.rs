@@ -23,6 +23,31 @@ const KEPT_BYTES: usize = 1 << 20;
 thread_local! {
     /// The parser's buffers, with the depth limit that they were made for.
     static BUFFERS: Cell<Option<(usize, Buffers)>> = const { Cell::new(None) };
+    static SPARE_TEXT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// A copy of a text, whose buffer is kept for the thread's next one.
+#[derive(Default)]
+struct TextCopy(Vec<u8>);
+
+impl TextCopy {
+    /// The parser reads past the end, in whole blocks.
+    fn padded(json: &[u8]) -> Self {
+        let mut buffer = SPARE_TEXT.take();
+        buffer.clear();
+        buffer.reserve_exact(json.len() + INPUT_PADDING);
+        buffer.extend_from_slice(json);
+        buffer.extend_from_slice(&[b' '; INPUT_PADDING]);
+        Self(buffer)
+    }
+}
+
+impl Drop for TextCopy {
+    fn drop(&mut self) {
+        if (1..=KEPT_BYTES).contains(&self.0.capacity()) {
+            _ = SPARE_TEXT.try_with(|spare| spare.set(std::mem::take(&mut self.0)));
+        }
+    }
 }
 
 /// The storage that [`Node`]s borrow from. It holds one value.
@@ -36,7 +61,7 @@ thread_local! {
 /// ```
 pub struct Tape<'a> {
     /// A copy of the text, in which the parser unescapes strings.
-    unescaped: Vec<u8>,
+    unescaped: TextCopy,
     tokens: simd_json::Tape<'a>,
     source: Source<'a>,
 }
@@ -86,7 +111,7 @@ impl<'a> Tape<'a> {
     /// An empty tape, which allocates nothing.
     pub fn new() -> Self {
         let tokens = simd_json::Tape(Vec::new());
-        Self { unescaped: Vec::new(), tokens, source: Source::default() }
+        Self { unescaped: TextCopy::default(), tokens, source: Source::default() }
     }
 
     /// Parses `json`, which may nest `max_depth` levels.
@@ -95,9 +120,8 @@ impl<'a> Tape<'a> {
             Some((depth, buffers)) if depth == max_depth => buffers,
             _ => Buffers::with_max_depth(0, max_depth),
         };
-        // The parser reads past the end, in whole blocks.
-        self.unescaped = [json, &[b' '; INPUT_PADDING]].concat();
-        let text = &mut self.unescaped;
+        self.unescaped = TextCopy::padded(json);
+        let text = &mut self.unescaped.0;
         let parsed = simd_json::fill_tape_padded(text, json.len(), &mut buffers, &mut self.tokens);
         if json.len() <= KEPT_BYTES {
             BUFFERS.set(Some((max_depth, buffers)));
@@ -309,7 +333,7 @@ impl<'a> Node<'a> {
         let source = self.source?;
         let token = (self.address() - source.first_token) / size_of::<Token<'_>>();
         let span = source.spans.get_or_init(|| spans::find(source.json)).get(token)?;
-        str::from_utf8(&source.json[span.start as usize..span.end as usize]).ok()
+        simdutf8::basic::from_utf8(&source.json[span.start as usize..span.end as usize]).ok()
     }
 }
 

@@ -35,7 +35,7 @@ use std::sync::Arc;
 #[derive(Clone)]
 pub struct Ask {
     context: Context,
-    questions: Arc<Questions>,
+    pub(super) questions: Arc<Questions>,
 }
 
 /// What the person did with a form or a URL.

@@ -12,6 +12,7 @@ mod api;
 mod form;
 mod parked;
 mod questions;
+mod relay;
 mod rounds;
 mod sampling;
 mod seal;

@@ -237,7 +237,7 @@ fn call_context(
             Target::Completion => "completion/complete",
             Target::Resource | Target::Method => "resources/read",
         };
-        let meta = request.request.params.get_non_null("_meta").map(Node::to_raw);
+        let meta = request.request.params.get_non_null("_meta").map(Into::into);
         locals.insert(RelayedParts { method, meta, is_subscribing: request.is_subscribing });
     }
     let wants_progress = meta.progress_token.is_some() || may_become_task || has_rounds;

@@ -64,7 +64,7 @@ pub(crate) struct CallState {
 #[cfg_attr(not(feature = "questions"), expect(dead_code, reason = "only a relay reads it"))]
 pub(crate) struct RelayedParts {
     pub(crate) method: &'static str,
-    pub(crate) meta: Option<Box<serde_json::value::RawValue>>,
+    pub(crate) meta: Option<sluicegate_wire::RawJson>,
     pub(crate) is_subscribing: bool,
 }
 

@@ -15,7 +15,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use sluicegate_wire::headers::MirroredArgument;
 use sluicegate_wire::json::ObjectWriter;
-use sluicegate_wire::{Definition, Level, ListKind, Output, Relayed, is_object_schema};
+use sluicegate_wire::{Definition, Level, ListKind, Output, RawJson, Relayed, is_object_schema};
 use std::sync::Arc;
 
 /// Passes requests for an item on to the server that owns it. Add its items with
@@ -35,9 +35,9 @@ pub struct RelayRequest {
     /// `tools/call`, `prompts/get`, `resources/read` or `completion/complete`.
     pub method: &'static str,
     /// The arguments as they were sent. For a completion, these are the whole params.
-    pub arguments: Box<RawValue>,
+    pub arguments: RawJson,
     /// The request's `_meta`, as it was sent.
-    pub meta: Option<Box<RawValue>>,
+    pub meta: Option<RawJson>,
     /// Whether the resource is being read because the caller subscribes to it.
     pub is_subscribing: bool,
     /// The call.
@@ -109,7 +109,7 @@ fn prepare_item(setup: &mut Setup<'_>) -> Result {
 fn start(relay: &Arc<dyn Relay>, input: &Input<'_>) -> Option<HandlerFuture> {
     let (relay, context) = (relay.clone(), input.context?.clone());
     let RelayedParts { method, meta, is_subscribing } = context.0.locals.get().cloned()?;
-    let arguments = input.arguments.to_raw();
+    let arguments = input.arguments.into();
     let request = RelayRequest { method, arguments, meta, is_subscribing, context };
     Some(Box::pin(async move { relay.forward(request).await.map(Output::Relayed) }))
 }
