@@ -37,20 +37,32 @@ impl Owner {
     }
 }
 
+/// Who has used a connection.
+#[derive(Clone, Copy, PartialEq)]
+enum Users {
+    OneClient,
+    /// Several sessions of one identity or credential, or of one address that gave neither.
+    OneCaller,
+    SeveralCallers,
+}
+
 /// The callers of one connection. `T` is how a call is asked a question.
 pub(super) struct Audience<T> {
+    /// Whether one address may stand for several people.
+    is_behind_gateway: bool,
     first: Option<Owner>,
-    is_mixed: bool,
+    users: Users,
     last_abandoned: Option<Instant>,
     in_flight: BTreeMap<u64, T>,
     calls: u64,
 }
 
 impl<T: Clone> Audience<T> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(is_behind_gateway: bool) -> Self {
         Self {
+            is_behind_gateway,
             first: None,
-            is_mixed: false,
+            users: Users::OneClient,
             last_abandoned: None,
             in_flight: BTreeMap::new(),
             calls: 0,
@@ -60,7 +72,14 @@ impl<T: Clone> Audience<T> {
     /// Returns the number to [`leave`](Self::leave) with. `owner` is `None` on a caller's own connection.
     pub(super) fn enter(&mut self, owner: Option<Owner>, call: T) -> u64 {
         if let Some(owner) = owner {
-            self.is_mixed |= *self.first.get_or_insert_with(|| owner.clone()) != owner;
+            let first = self.first.get_or_insert_with(|| owner.clone());
+            let is_unknown = self.is_behind_gateway && owner.caller == CallerKey::ANONYMOUS;
+            let is_same_caller = (first.caller, first.share) == (owner.caller, owner.share);
+            if !is_same_caller || (is_unknown && first.session != owner.session) {
+                self.users = Users::SeveralCallers;
+            } else if first.session != owner.session && self.users == Users::OneClient {
+                self.users = Users::OneCaller;
+            }
         }
         self.calls += 1;
         self.in_flight.insert(self.calls, call);
@@ -76,17 +95,22 @@ impl<T: Clone> Audience<T> {
 
     /// A log message may be about a call that ended long ago.
     pub(super) fn may_see_logs(&self) -> bool {
-        !self.is_mixed
+        self.users == Users::OneClient
     }
 
-    /// Whether a question that came while a call was alone must be that call's.
+    /// Whether a question that came while a call was alone may be put to that call. Work that an
+    /// earlier call left running can ask too, and nothing tells its question from the present call's.
     pub(super) fn may_be_asked(&self, now: Instant) -> bool {
-        !self.is_mixed || self.last_abandoned.is_none_or(|then| now > then + QUARANTINE)
+        match self.users {
+            Users::OneClient => true,
+            Users::OneCaller => self.last_abandoned.is_none_or(|then| now > then + QUARANTINE),
+            Users::SeveralCallers => false,
+        }
     }
 
-    /// Who gets a question that came during several calls. With one caller, any of their calls will do.
+    /// Who gets a question that came during several calls. With one client, any of its calls will do.
     pub(super) fn newest_call(&self) -> Option<T> {
-        self.in_flight.values().next_back().filter(|_| !self.is_mixed).cloned()
+        self.in_flight.values().next_back().filter(|_| self.users == Users::OneClient).cloned()
     }
 }
 
@@ -100,8 +124,8 @@ mod tests {
     }
 
     #[test]
-    fn a_second_caller_ends_all_guessing() {
-        let (mut audience, now) = (Audience::new(), Instant::now());
+    fn a_second_session_is_asked_only_what_is_likely_its_own() {
+        let (mut audience, now) = (Audience::new(false), Instant::now());
         let first = audience.enter(owner("a"), "first");
         audience.enter(owner("a"), "second");
         audience.leave(first, false, now);
@@ -112,5 +136,13 @@ mod tests {
         assert!(!audience.may_see_logs() && !audience.may_be_asked(now));
         assert_eq!(audience.newest_call(), None);
         assert!(audience.may_be_asked(now + QUARANTINE * 2));
+    }
+
+    #[test]
+    fn behind_a_gateway_each_session_with_no_credential_is_another_caller() {
+        let mut audience = Audience::new(true);
+        audience.enter(owner("a"), "first");
+        audience.enter(owner("b"), "second");
+        assert!(!audience.may_be_asked(Instant::now()));
     }
 }

@@ -47,7 +47,8 @@ impl Dialer {
         &self,
         credentials: &[String],
     ) -> sluicegate_client::Result<Connection> {
-        let audience = Arc::new(Mutex::new(Audience::<Ask>::new()));
+        let audience = Audience::<Ask>::new(self.shared.host.flags.behind_gateway);
+        let audience = Arc::new(Mutex::new(audience));
         let (asked, logger, skipper) = (audience.clone(), self.name.clone(), self.name.clone());
         let takes_roots = self.takes_roots();
         // An older server hears of capabilities once, before any caller is known.

@@ -1,7 +1,7 @@
 //! An item of a source: which connection a request goes on, and what its caller is told of a failure.
 
-use super::connection::Connection;
-use super::forward::{Failure, Forwarding};
+use super::failure::ForwardError;
+use super::forward::Forwarding;
 use super::link::Link;
 use super::listing::Item;
 use super::source::RemoteSource;
@@ -56,14 +56,17 @@ impl RemoteItem {
             let may_have_written = !self.is_read_only && call.was_taken_up.load(Relaxed);
             drop(call);
             let error = match outcome {
-                Ok(result) => return self.finish(request, &link, &connection, &result).await,
-                Err(Failure::Here(error)) => error,
-                Err(Failure::Source(error))
+                Ok(result) => {
+                    connection.has_served.store(true, Relaxed);
+                    return self.finish(request, &link, result).await;
+                }
+                Err(ForwardError::Gateway(error)) => error,
+                Err(ForwardError::Source(error))
                     if error.rpc().is_some() && is_about_the_call(&error) =>
                 {
                     return Err(relayed_error(&error, request.method == "resources/read"));
                 }
-                Err(Failure::Source(error)) => {
+                Err(ForwardError::Source(error)) => {
                     let is_safe_to_repeat = !may_have_written && !error.is_outcome_unknown();
                     let has_died =
                         error.kind() == ErrorKind::Closed && source.settings().is_command();
@@ -88,20 +91,8 @@ impl RemoteItem {
         &self,
         request: &RelayRequest,
         link: &Link,
-        connection: &Connection,
-        result: &RawJson,
+        result: Relayed,
     ) -> Result<Relayed> {
-        connection.has_served.store(true, Relaxed);
-        let text = str::from_utf8(result.as_bytes()).unwrap_or_default();
-        let Some(result) = Relayed::parse(text, connection.revision) else {
-            if !self.is_read_only {
-                request.record_uncertain_effect();
-            }
-            return Err(Error::new(format!(
-                "{} gave a result that is not valid.",
-                self.source.dialer.name
-            )));
-        };
         if !self.is_read_only && !result.is_error() {
             request.context.record_effect();
         }
@@ -113,7 +104,7 @@ impl RemoteItem {
 
     /// Only what the gateway has read goes on, so the source cannot read a different request.
     fn params(&self, request: &RelayRequest) -> RawObject {
-        let (mut params, sent) = (RawObject::default(), RawJson::from(request.arguments.clone()));
+        let (mut params, sent) = (RawObject::default(), request.arguments.clone());
         match request.method {
             "resources/read" => params.insert("uri", self.own_key.clone()),
             "completion/complete" => {

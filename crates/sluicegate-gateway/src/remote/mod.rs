@@ -6,6 +6,7 @@
 
 mod connection;
 mod dial;
+mod failure;
 mod forward;
 mod item;
 mod link;

@@ -2,13 +2,13 @@
 //!
 //! So the source's id stays here, and the gateway's rules say who may see the task, on any replica.
 
-use super::forward::{Failure, Forwarding, InputRequest};
-use futures_util::StreamExt;
+use super::failure::ForwardError;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, TryFutureExt};
 use serde::Deserialize;
-use sluicegate::{Error, Explain, FromContext, RpcError, Task};
+use sluicegate::{Context, Error, Explain, FromContext, InputRequest, Result, RpcError, Task};
 use sluicegate_client::{Call, ErrorKind, RawJson, RawObject};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -23,7 +23,7 @@ struct TaskState {
     status: String,
     status_message: Option<String>,
     poll_interval_ms: Option<u64>,
-    input_requests: Option<BTreeMap<String, InputRequest>>,
+    input_requests: Option<RawJson>,
     result: Option<RawJson>,
     error: Option<RpcError>,
 }
@@ -40,18 +40,19 @@ impl Drop for CancelOnDrop {
     }
 }
 
-pub(super) async fn follow_task(
-    call: &Forwarding<'_>,
+/// `request` makes a request to the source, and `ask` puts a question to the caller.
+pub(super) async fn follow_task<Answered: Future<Output = Result<RawJson>>>(
+    context: &Context,
     created: &RawObject,
-) -> Result<RawJson, Failure> {
-    let (client, context) = (&call.connection.client, &call.request.context);
+    request: impl Fn(&'static str, RawObject) -> Call<RawJson>,
+    ask: impl Fn(InputRequest) -> Answered,
+) -> Result<RawJson, ForwardError> {
     let mut reference = RawObject::default();
     reference.insert(
         "taskId",
         created.get("taskId").explain("The source gave a task with no id.")?.clone(),
     );
-    let send =
-        |method, params: &RawObject| client.request(method, params.clone()).meta(call.meta.clone());
+    let send = |method, params: &RawObject| request(method, params.clone());
     let mut cancellation = CancelOnDrop(Some(send("tasks/cancel", &reference)));
     Task::from_context(context)?.start().await?;
 
@@ -91,9 +92,10 @@ pub(super) async fn follow_task(
             (message, messages) = (task.status_message, messages + 1.0);
             context.report(messages, None, message.as_deref());
         }
-        for (key, question) in task.input_requests.unwrap_or_default() {
+        for question in InputRequest::all(task.input_requests.as_ref()) {
+            let key = question.key.clone();
             if asked.insert(key.clone()) {
-                answers.push(call.ask(key, question));
+                answers.push(ask(question).map_ok(|answer| (key, answer)));
             }
         }
     }

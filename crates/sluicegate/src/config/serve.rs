@@ -61,7 +61,7 @@ pub struct ServeArgs {
     allow_web_origin: Vec<String>,
     /// A gateway authenticates callers, so listening beyond loopback is safe
     #[arg(long, env = "SLUICEGATE_BEHIND_GATEWAY", value_parser = Switch::new())]
-    behind_gateway: bool,
+    pub behind_gateway: bool,
     /// That gateway names the caller in this header
     #[arg(long, env = "SLUICEGATE_USER_HEADER", value_name = "NAME")]
     user_header: Option<String>,

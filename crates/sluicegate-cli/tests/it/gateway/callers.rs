@@ -128,6 +128,19 @@ async fn a_question_that_could_be_anothers_is_shown_to_nobody() {
 }
 
 #[tokio::test]
+async fn a_lone_call_is_not_asked_once_another_caller_has_used_the_process() {
+    for (settings, expected) in [("", "per_caller"), ("per_caller = true", "true true")] {
+        let gateway = Gateway::of(&source("s", OLD, settings)).await;
+        text(&caller(&gateway, "one").await, "s_pid", json!({})).await;
+        let other = Client::http(&gateway.url).header("authorization", "Bearer another");
+        let other =
+            other.on_question(|question| std::future::ready(Ok(question.accept(json!({})))));
+        let result = other.connect().await.unwrap().call("s_ask", json!({})).await.unwrap();
+        assert_has(&result.text(), &[expected]);
+    }
+}
+
+#[tokio::test]
 async fn each_caller_has_a_process_with_their_own_secret_until_it_is_idle() {
     let settings = "forward_header = ['env:TOKEN=x-token']\nmax_callers = 2";
     let gateway = Gateway::of(
