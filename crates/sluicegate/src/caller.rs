@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, header};
 use sha2::{Digest, Sha256};
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 /// Tells one caller from another: by verified identity, or else by the credentials that they sent.
 ///
@@ -78,14 +79,13 @@ pub(crate) fn header_name(name: impl AsRef<str>) -> Result<HeaderName> {
     name.parse().map_err(|_| Error::new(format!("{name:?} is not a valid header name")))
 }
 
-/// Who sent a request.
+/// Who sent a request. A clone is cheap.
 #[derive(Clone)]
 pub(crate) enum Caller {
-    Http(HttpCaller),
-    Stdio(Box<StdioCaller>),
+    Http(Arc<HttpCaller>),
+    Stdio(Arc<StdioCaller>),
 }
 
-#[derive(Clone)]
 pub(crate) struct HttpCaller {
     /// Its extensions hold the identity, if there is one.
     pub(crate) request: Parts,
@@ -96,11 +96,20 @@ pub(crate) struct HttpCaller {
     pub(crate) is_behind_gateway: bool,
 }
 
-#[derive(Clone)]
 pub(crate) struct StdioCaller {
     identity: Option<Identity>,
     /// The forwarded values, which come from the environment.
     forwarded: HeaderMap,
+}
+
+/// A handler can see the request, so no `Debug` output may show a header's value.
+impl From<HttpCaller> for Caller {
+    fn from(mut caller: HttpCaller) -> Self {
+        for value in caller.request.headers.values_mut() {
+            value.set_sensitive(true);
+        }
+        Self::Http(caller.into())
+    }
 }
 
 impl Caller {
@@ -114,7 +123,7 @@ impl Caller {
                 |_| Error::new(format!("{variable} holds a character that a header cannot"));
             forwarded.insert(name, HeaderValue::from_str(value.expose()).map_err(invalid)?);
         }
-        Ok(Self::Stdio(Box::new(StdioCaller { identity, forwarded })))
+        Ok(Self::Stdio(Arc::new(StdioCaller { identity, forwarded })))
     }
 
     pub(crate) fn http(&self) -> Option<&HttpCaller> {
@@ -180,17 +189,6 @@ impl Caller {
             Some(key) if key != CallerKey::ANONYMOUS => key,
             _ => CallerKey::of_address(caller.address),
         }
-    }
-
-    /// A copy for a handler, in which no `Debug` output shows a header's value.
-    pub(crate) fn concealed(&self) -> Self {
-        let mut copy = self.clone();
-        if let Self::Http(caller) = &mut copy {
-            for value in caller.request.headers.values_mut() {
-                value.set_sensitive(true);
-            }
-        }
-        copy
     }
 
     /// Where this caller supplies a forwarded header, in words that complete "Put it in".

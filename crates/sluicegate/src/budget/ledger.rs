@@ -1,7 +1,7 @@
 //! Counts the records that this replica has stored for each caller, and picks which to evict.
 
 use crate::caller::CallerKey;
-use hashlink::{LinkedHashMap, LinkedHashSet};
+use hashlink::{DefaultHashBuilder, LinkedHashMap, LinkedHashSet};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ pub(crate) struct RecordLedger {
     used: usize,
     /// From least to most recently used, which is also the order in which they expire.
     records: LinkedHashMap<Arc<str>, LedgerEntry>,
-    accounts: HashMap<CallerKey, Account>,
+    accounts: HashMap<CallerKey, Account, DefaultHashBuilder>,
     callers_by_weight: BTreeSet<(usize, CallerKey)>,
 }
 
@@ -41,7 +41,7 @@ impl RecordLedger {
             lifetime,
             used: 0,
             records: LinkedHashMap::new(),
-            accounts: HashMap::new(),
+            accounts: HashMap::default(),
             callers_by_weight: BTreeSet::new(),
         }
     }

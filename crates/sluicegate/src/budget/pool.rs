@@ -5,6 +5,7 @@
 //! no caller can lock the others out.
 
 use crate::caller::CallerKey;
+use hashlink::DefaultHashBuilder;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,7 +26,7 @@ pub(crate) struct Pool {
     used: AtomicUsize,
     /// The part of `used` that was forced past its caller's share. It takes nothing from the reserve.
     overdraft: AtomicUsize,
-    held: Mutex<HashMap<CallerKey, usize>>,
+    held: Mutex<HashMap<CallerKey, usize, DefaultHashBuilder>>,
 }
 
 /// A part of a pool that one caller holds, until it is dropped.

@@ -80,7 +80,7 @@ impl RequestContext<'_> {
         Context(Arc::new(CallState {
             shared: self.snapshot.shared.clone(),
             locals,
-            caller: self.caller.concealed(),
+            caller: self.caller.clone(),
             revision: self.revision,
             client: self.client_profile(),
             subject: subject.into(),

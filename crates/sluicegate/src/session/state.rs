@@ -12,13 +12,17 @@ use crate::signals::{Address, Signal, SignalRouter};
 use crate::store::{Storage, Table, is_full};
 use crate::subscriptions::{Subscriptions, Watcher};
 use arc_swap::ArcSwap;
+use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
+use hashlink::LruCache;
 use parking_lot::Mutex;
 use sluicegate_wire::{Revision, RpcError};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
+
+const DECODED_RECORDS_KEPT: usize = 256;
 
 /// What all the sessions of a server share.
 pub(crate) struct Sessions {
@@ -28,6 +32,8 @@ pub(crate) struct Sessions {
     pub(super) shutdown: Shutdown,
     idle_time: Duration,
     ledger: Mutex<RecordLedger>,
+    /// Records by their stored bytes, so that each request of a session need not decode them again.
+    decoded: Mutex<LruCache<Bytes, Arc<SessionRecord>>>,
 }
 
 /// One session, as one request sees it.
@@ -52,14 +58,16 @@ impl Sessions {
         limits: &Limits,
     ) -> Self {
         let ledger = Mutex::new(RecordLedger::new(limits.stored_bytes(), limits.session_idle));
-        Self { storage, signals, subscriptions, shutdown, idle_time: limits.session_idle, ledger }
+        let (decoded, idle_time) =
+            (LruCache::new(DECODED_RECORDS_KEPT).into(), limits.session_idle);
+        Self { storage, signals, subscriptions, shutdown, idle_time, ledger, decoded }
     }
 
     /// The session of a stdio process.
     pub(crate) fn local(self: &Arc<Self>) -> Session {
         let session = self.session(
             unguessable_id().into(),
-            SessionRecord::uninitialized(),
+            SessionRecord::uninitialized().into(),
             CallerKey::ANONYMOUS,
         );
         Session { local: Some(Arc::new(ArcSwap::new(session.record.clone()))), ..session }
@@ -80,7 +88,7 @@ impl Sessions {
             create().await?;
         }
         self.count(share, &id, stored.len()).await?;
-        Ok(self.session(id, record, share))
+        Ok(self.session(id, record.into(), share))
     }
 
     /// Another caller's session looks like one that does not exist. One that began anonymously
@@ -97,7 +105,7 @@ impl Sessions {
                 if record.owner.is_anonymous() {
                     record.owner = owner.clone();
                 }
-                Ok(record.clone())
+                Ok(Arc::new(record.clone()))
             };
             record = self.storage.update(Table::SESSIONS, id, claim).await?;
         }
@@ -105,14 +113,28 @@ impl Sessions {
         Ok(record.map(|record| self.session(id.into(), record, share)))
     }
 
-    fn session(self: &Arc<Self>, id: Address, record: SessionRecord, share: CallerKey) -> Session {
-        Session { sessions: self.clone(), id, record: Arc::new(record), share, local: None }
+    fn session(
+        self: &Arc<Self>,
+        id: Address,
+        record: Arc<SessionRecord>,
+        share: CallerKey,
+    ) -> Session {
+        Session { sessions: self.clone(), id, record, share, local: None }
     }
 
     /// Reads a record, which renews it.
-    async fn fetch(&self, id: &str) -> Result<Option<SessionRecord>> {
+    async fn fetch(&self, id: &str) -> Result<Option<Arc<SessionRecord>>> {
         self.ledger.lock().touch(id, Instant::now());
-        self.storage.get(Table::SESSIONS, id, Some(self.idle_time)).await
+        let stored = self.storage.store().get(Table::SESSIONS, id, Some(self.idle_time)).await?;
+        let Some(stored) = stored else { return Ok(None) };
+        if let Some(record) = self.decoded.lock().get(&stored) {
+            return Ok(Some(record.clone()));
+        }
+        let record: Option<Arc<SessionRecord>> = self.storage.decode(&stored)?;
+        if let Some(record) = &record {
+            self.decoded.lock().insert(stored, record.clone());
+        }
+        Ok(record)
     }
 
     /// Counts a session against its caller, and ends those that must make room for it.
@@ -147,7 +169,7 @@ impl Session {
     pub(super) async fn current(&self) -> Result<Option<Arc<SessionRecord>>> {
         match &self.local {
             Some(local) => Ok(Some(local.load_full())),
-            None => Ok(self.sessions.fetch(&self.id).await?.map(Arc::new)),
+            None => self.sessions.fetch(&self.id).await,
         }
     }
 

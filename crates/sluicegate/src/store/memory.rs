@@ -5,7 +5,7 @@ use super::memory_logs::{Capacity, MemoryLogs};
 use crate::error::Result;
 use async_trait::async_trait;
 use bytes::Bytes;
-use hashlink::LinkedHashMap;
+use hashlink::{DefaultHashBuilder, LinkedHashMap};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard, RwLock};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ pub struct MemoryStore(Arc<Inner>);
 #[derive(Default)]
 struct Inner {
     capacity: Capacity,
-    tables: Mutex<HashMap<Table, MemoryTable>>,
+    tables: Mutex<HashMap<Table, MemoryTable, DefaultHashBuilder>>,
     counters: Mutex<LinkedHashMap<Box<str>, (u64, Instant)>>,
     logs: MemoryLogs,
     receivers: RwLock<Vec<Receiver>>,
@@ -27,14 +27,17 @@ struct Inner {
 
 #[derive(Default)]
 struct MemoryTable {
-    records: HashMap<Arc<str>, Record>,
+    records: HashMap<Arc<str>, Record, DefaultHashBuilder>,
     by_expiry: BTreeSet<(Instant, Arc<str>)>,
     bytes: usize,
 }
 
 struct Record {
     value: Bytes,
+    /// When it stands in `by_expiry`.
     expires: Option<Instant>,
+    /// A later expiry, which takes its place in `by_expiry` only when the earlier one comes.
+    renewed_until: Option<Instant>,
 }
 
 impl MemoryStore {
@@ -48,7 +51,10 @@ impl MemoryStore {
         let mut table = MutexGuard::map(self.0.tables.lock(), |all| all.entry(table).or_default());
         let now = Instant::now();
         while let Some((_, key)) = table.by_expiry.first().filter(|(at, _)| *at <= now).cloned() {
-            table.remove(&key);
+            if let Some((key, Record { value, renewed_until: Some(end), .. })) = table.remove(&key)
+            {
+                table.insert(key, Record { value, expires: Some(end), renewed_until: None });
+            }
         }
         table
     }
@@ -96,18 +102,25 @@ impl Records for MemoryStore {
         }
         self.check_room(&table, 1, value.len())?;
         let expires = lifetime.map(|lifetime| Instant::now() + lifetime);
-        table.insert(key.into(), Record { value, expires });
+        table.insert(key.into(), Record { value, expires, renewed_until: None });
         Ok(true)
     }
 
     async fn get(&self, table: Table, key: &str, renew: Option<Duration>) -> Result<Option<Bytes>> {
         let mut table = self.table(table);
-        if let Some(lifetime) = renew
-            && let Some((key, record)) = table.remove(key)
-        {
-            table.insert(key, Record { expires: Some(Instant::now() + lifetime), ..record });
+        let Some(record) = table.records.get_mut(key) else { return Ok(None) };
+        let (value, until) =
+            (record.value.clone(), renew.map(|lifetime| Instant::now() + lifetime));
+        match (until, record.expires) {
+            (None, _) => {}
+            (Some(until), Some(expires)) if until >= expires => record.renewed_until = Some(until),
+            _ => {
+                table.remove(key);
+                let renewed = Record { value: value.clone(), expires: until, renewed_until: None };
+                table.insert(key.into(), renewed);
+            }
         }
-        Ok(table.records.get(key).map(|record| record.value.clone()))
+        Ok(Some(value))
     }
 
     async fn swap(&self, table: Table, key: &str, old: &[u8], new: Bytes) -> Result<bool> {

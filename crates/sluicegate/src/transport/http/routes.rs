@@ -118,7 +118,7 @@ async fn serve_own(
     }
     let (request, limits) = (caller.request.clone(), &endpoint.server.limits);
     let (bytes, _memory) =
-        match read::body(endpoint, &Caller::Http(caller), body, limits.message_bytes).await {
+        match read::body(endpoint, &Caller::from(caller), body, limits.message_bytes).await {
             Ok(read) => read,
             Err(refusal) => return respond::unread_body(endpoint, refusal),
         };

@@ -64,13 +64,13 @@ impl HttpService {
         let mut response = if method == Method::OPTIONS {
             guard::preflight(&caller.request.headers)
         } else if let Err(error) = endpoint.authentication.identify(&mut caller.request).await {
-            Box::pin(post::refuse_unauthenticated(endpoint, &Caller::Http(caller), body, error))
+            Box::pin(post::refuse_unauthenticated(endpoint, &Caller::from(caller), body, error))
                 .await
         } else {
             match method {
-                Method::POST => post::serve(endpoint, &Caller::Http(caller), body).await,
+                Method::POST => post::serve(endpoint, &Caller::from(caller), body).await,
                 Method::GET | Method::DELETE => {
-                    Box::pin(sessions::get_or_delete(endpoint, &Caller::Http(caller))).await
+                    Box::pin(sessions::get_or_delete(endpoint, &Caller::from(caller))).await
                 }
                 _ => respond::method_not_allowed(endpoint),
             }
