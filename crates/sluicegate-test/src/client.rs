@@ -1,9 +1,9 @@
 //! The production client, with values in place of bytes and with evidence in its errors.
 
-use crate::connect::{Answerer, Notifications};
 use crate::endpoint::Endpoint;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::process::Process;
+use crate::script::{Answerer, Notifications, to_message};
 use crate::tools::ToolList;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -243,7 +243,7 @@ impl Subscription<'_> {
         let next = tokio::time::timeout(timeout, self.changes.next()).await;
         let next = next.map_err(|_| Error::timeout(timeout, "a change"))?;
         match self.client.server.explain("a subscription", next).await? {
-            Some(change) => Ok(crate::connect::to_message(&change)),
+            Some(change) => Ok(to_message(&change)),
             None => Err(Error::new(ErrorKind::Eof, "the server ended the subscription")),
         }
     }

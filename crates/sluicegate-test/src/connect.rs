@@ -6,19 +6,19 @@ use crate::endpoint::Endpoint;
 use crate::error::{Error, Result};
 use crate::frames::Framing;
 use crate::process::Process;
+use crate::script::{Answerer, Notifications, Observer, to_message};
 use crate::streams::Streams;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sluicegate::{Identity, Revision, RpcError, Server};
-use sluicegate_client::{Notification, Question, RawJson, Skipped};
+use sluicegate::{Identity, Revision, Server};
+use sluicegate_client::Skipped;
 use std::collections::VecDeque;
-use std::future::{Ready, ready};
+use std::future::ready;
 use std::io;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-const NOTIFICATIONS_KEPT: usize = 100_000;
 /// A call with its questions and its task may last this many timeouts.
 const TIMEOUTS_FOR_A_CALL: u32 = 20;
 
@@ -160,7 +160,7 @@ impl ClientBuilder {
         revision: Option<Revision>,
         timeout: Duration,
     ) -> Result<Client> {
-        let notifications = Notifications { kept: Arc::default(), observer: self.observer.clone() };
+        let notifications = Notifications::new(self.observer.clone());
         let (outcome, server) = match &self.target {
             Target::Http(endpoint) => {
                 let endpoint = self.endpoint(endpoint.as_ref().map_err(Error::setup)?)?;
@@ -288,47 +288,4 @@ impl ClientBuilder {
 struct Latest {
     process: Option<Process>,
     streams: Arc<Streams>,
-}
-
-type Script = Arc<dyn Fn(&str, &Value) -> Option<Value> + Send + Sync>;
-type Observer = Arc<dyn Fn(&Value) + Send + Sync>;
-
-#[derive(Clone)]
-pub(crate) struct Answerer(Option<Script>);
-
-impl Answerer {
-    pub(crate) fn answer(&self, question: &Question) -> Ready<Result<RawJson, RpcError>> {
-        let params = question.params.parse().unwrap_or_default();
-        let answer = self.0.as_ref().and_then(|script| script(&question.method, &params));
-        ready(answer.map(RawJson::from).ok_or_else(|| RpcError::new(-32603, params.to_string())))
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Notifications {
-    kept: Arc<Mutex<VecDeque<Value>>>,
-    observer: Option<Observer>,
-}
-
-impl Notifications {
-    pub(crate) fn add(&self, notification: &Notification) {
-        let message = to_message(notification);
-        if let Some(observer) = &self.observer {
-            observer(&message);
-        }
-        let mut kept = self.kept.lock();
-        if kept.len() == NOTIFICATIONS_KEPT {
-            kept.pop_front();
-        }
-        kept.push_back(message);
-    }
-
-    pub(crate) fn take(&self) -> Vec<Value> {
-        std::mem::take(&mut *self.kept.lock()).into()
-    }
-}
-
-pub(crate) fn to_message(notification: &Notification) -> Value {
-    let params: Value = notification.params.parse().unwrap_or_default();
-    json!({ "jsonrpc": "2.0", "method": notification.method, "params": params })
 }

@@ -2,11 +2,10 @@
 
 use crate::DEFAULT_TIMEOUT;
 use crate::error::{Error, Result, excerpt};
-use crate::reply::{HttpReply, Source, explain, within};
+use crate::reply::{Body, BoxError, HttpReply, Source, explain, within};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, Method};
-use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use parking_lot::Mutex;
 use sluicegate::Identity;
@@ -16,8 +15,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use tower_service::Service;
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
-pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
 type Request = http::Request<Full<Bytes>>;
 type Handler = Arc<
     dyn Fn(Request) -> BoxFuture<'static, Result<http::Response<Body>, BoxError>> + Send + Sync,

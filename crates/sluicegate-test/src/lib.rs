@@ -23,12 +23,14 @@ mod connect;
 mod endpoint;
 mod error;
 mod frames;
+mod lint;
 #[cfg(feature = "mock")]
 mod mock;
 mod network;
 mod process;
 mod reaper;
 mod reply;
+mod script;
 mod streams;
 mod tools;
 

@@ -1,14 +1,17 @@
 //! An HTTP response, read as text, as events or as messages.
 
-use crate::endpoint::Body;
 use crate::error::{Error, ErrorKind, Result, excerpt};
 use crate::frames::{self, MAX_MESSAGE_BYTES};
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
 use http_body_util::BodyExt;
+use http_body_util::combinators::UnsyncBoxBody;
 use serde_json::Value;
 use sluicegate_wire::sse;
 use std::time::Duration;
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 /// A response whose body is still to be read. Dropping it disconnects.
 pub struct HttpReply {

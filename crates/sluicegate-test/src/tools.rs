@@ -1,6 +1,6 @@
 //! A server's tools, and assertions on them.
 
-use crate::check::{Finding, Rule, lint};
+use crate::lint::{Finding, Rule, lint};
 use serde_json::Value;
 
 /// The tools that a server lists, as it sent them. Its assertions chain, and panic with the cause.

@@ -1,11 +1,12 @@
-//! Tries a live server in the ways that real clients and browsers do.
+//! Finds what would break a server in real use. `sluicegate check` prints this module's report.
 
-use super::integers;
-use super::rules::{Finding, Rule, Severity};
+pub use crate::lint::{Finding, Rule, Severity};
+
 use crate::client::Client;
 use crate::connect::ClientBuilder;
 use crate::endpoint::Endpoint;
 use crate::error::{Error, ErrorKind, Result};
+use crate::lint::integers;
 use crate::process::Process;
 use crate::tools::ToolList;
 use serde::Serialize;

@@ -74,7 +74,7 @@ pub struct Finding {
 }
 
 impl Rule {
-    pub(super) fn found(self, cause: impl Into<String>) -> Finding {
+    pub(crate) fn found(self, cause: impl Into<String>) -> Finding {
         let (_, severity, fix) = self.describe();
         Finding { rule: self, severity, cause: cause.into(), fix }
     }

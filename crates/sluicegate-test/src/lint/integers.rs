@@ -9,7 +9,7 @@ const MAX_SAFE: u64 = (1 << 53) - 1;
 const MAX_DEPTH: usize = 64;
 
 /// The first such integer, with its path. It reads the digits as they were sent.
-pub(super) fn find_large(content: &RawJson) -> Option<String> {
+pub(crate) fn find_large(content: &RawJson) -> Option<String> {
     find(content, 0).map(|(path, digits)| format!("{digits} at structuredContent{path}"))
 }
 
@@ -38,7 +38,7 @@ fn find(json: &RawJson, depth: usize) -> Option<(String, String)> {
 
 /// Whether a property is an id whose schema allows such an integer. Counts and sizes never get
 /// that large, so they are left alone.
-pub(super) fn is_large_id(name: &str, schema: &Value) -> bool {
+pub(crate) fn is_large_id(name: &str, schema: &Value) -> bool {
     matches!(name.to_snake_case().rsplit('_').next(), Some("id" | "ids" | "snowflake"))
         && allows_large(schema)
 }

@@ -1,8 +1,10 @@
 //! Reads tool definitions as the strictest real clients do.
 
-use super::integers;
-use super::rules::{Finding, Rule};
+pub(crate) mod integers;
+mod rules;
+
 use heck::ToSnakeCase;
+pub use rules::{Finding, Rule, Severity};
 use serde_json::Value;
 use std::collections::HashSet;
 
