@@ -4,6 +4,7 @@ use crate::Result;
 use crate::client::{self, Call, Connection, STATELESS, messages};
 use crate::job::{Flow, PROGRESS_TOKEN, SIGNER, wrong};
 use crate::load::Script;
+use crate::server::Server;
 use http::Method;
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -17,12 +18,12 @@ pub(crate) struct Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
-    pub(crate) async fn open(port: u16, script: &'a Script<'a>) -> Result<Self> {
-        let (mut connection, mut answering) = (Connection::open(port).await?, None);
+    pub(crate) async fn open(server: &Server, script: &'a Script<'a>) -> Result<Self> {
+        let (mut connection, mut answering) = (Connection::open(server).await?, None);
         if script.workload.has_session {
             connection.initialize().await?;
             if matches!(script.workload.job.flow, Flow::Question { .. }) {
-                answering.insert(Connection::open(port).await?).headers =
+                answering.insert(Connection::open(server).await?).headers =
                     connection.headers.clone();
             }
         }
@@ -124,6 +125,8 @@ impl<'a> Caller<'a> {
             }
             page = self.call(&self.follow_up(|params| params["cursor"] = cursor)?).await?;
         }
+        // A gateway may add a few tools of its own.
+        names.retain(|name| name.as_str().is_some_and(|name| !name.starts_with("proxy_")));
         if names.len() == tools { Ok(()) } else { Err(format!("{} tools", names.len()).into()) }
     }
 

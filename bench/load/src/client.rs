@@ -1,6 +1,7 @@
 //! A lean MCP client, so that the load can keep a server busy.
 
 use crate::Result;
+use crate::server::Server;
 use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response};
 use http_body_util::{BodyExt, Full};
@@ -62,18 +63,20 @@ fn capabilities() -> Value {
 
 pub(crate) struct Connection {
     sender: SendRequest<Full<Bytes>>,
+    path: &'static str,
     /// `Host`, and the session and credential if there are any.
     pub(crate) headers: HeaderMap,
 }
 
 impl Connection {
-    pub(crate) async fn open(port: u16) -> Result<Self> {
+    pub(crate) async fn open(server: &Server) -> Result<Self> {
+        let Server { port, path, .. } = *server;
         let stream = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
         stream.set_nodelay(true)?;
         let (sender, driver) = handshake(hyper_util::rt::TokioIo::new(stream)).await?;
         tokio::spawn(driver);
         let host = (http::header::HOST, format!("127.0.0.1:{port}").parse()?);
-        Ok(Self { sender, headers: HeaderMap::from_iter([host]) })
+        Ok(Self { sender, path, headers: HeaderMap::from_iter([host]) })
     }
 
     /// Opens a session, and returns the messages in the reply to `initialize`.
@@ -110,7 +113,7 @@ impl Connection {
         body: String,
     ) -> Result<Response<Incoming>> {
         headers.extend(self.headers.clone());
-        let mut request = Request::builder().method(method).uri("/mcp").body(body.into())?;
+        let mut request = Request::builder().method(method).uri(self.path).body(body.into())?;
         *request.headers_mut() = headers;
         self.sender.ready().await?;
         Ok(self.sender.send_request(request).await?)

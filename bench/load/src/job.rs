@@ -49,6 +49,11 @@ impl Job {
         Self::saying("echo", json!({ "text": text }), text)
     }
 
+    /// The echo of a gateway's source `b`.
+    pub(crate) fn relayed_echo(text: String) -> Self {
+        Self::saying("b_echo", json!({ "text": text }), text)
+    }
+
     pub(crate) fn batch(calls: usize) -> Self {
         Self { flow: Flow::Batch { calls }, ..Self::echo(ascii(32)) }
     }

@@ -71,7 +71,7 @@ impl<'a> Load<'a> {
         } else {
             let mut callers = Vec::new();
             for _ in 0..script.workload.in_flight {
-                callers.push(Caller::open(server.port, script).await?);
+                callers.push(Caller::open(&server, script).await?);
             }
             Transport::Http(callers)
         };

@@ -11,10 +11,12 @@
 mod caller;
 mod chart;
 mod client;
+mod gateways;
 mod hello;
 mod job;
 mod load;
 mod memory;
+mod ports;
 mod programs;
 mod rig;
 mod server;
@@ -53,8 +55,13 @@ async fn main() -> Result {
     if wants_memory {
         lines.extend(memory::SERVERS);
     }
+    let wants_sources = lines.iter().any(|line| line.contains("SOURCES="));
+    if wants_sources {
+        lines.extend(gateways::SOURCES);
+    }
     let binaries = programs::build(&lines)?;
-    let rig = Rig::start(binaries, workloads.iter().any(Workload::needs_redis)).await?;
+    let rig =
+        Rig::start(binaries, workloads.iter().any(Workload::needs_redis), wants_sources).await?;
     let rows = speed::report(&workloads, &rig).await?;
     if is_chosen("headline") {
         std::fs::write(CHART, chart::draw(rows.iter().filter(|row| row.workload.is_headline)))?;

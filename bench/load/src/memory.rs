@@ -26,7 +26,7 @@ pub(crate) async fn report(rig: &Rig) -> Result {
     }
 
     let server = Server::start(&format!("{WIDE} --sessions"), rig).await?;
-    let (mut connection, before) = (Connection::open(server.port).await?, server.kib("VmRSS")?);
+    let (mut connection, before) = (Connection::open(&server).await?, server.kib("VmRSS")?);
     for _ in 0..MANY {
         connection.initialize().await?;
     }
@@ -46,7 +46,7 @@ async fn streams(server: &Server) -> Result {
     )?;
     let (before, mut open) = (server.kib("VmRSS")?, Vec::new());
     for _ in 0..MANY {
-        let mut connection = Connection::open(server.port).await?;
+        let mut connection = Connection::open(server).await?;
         let reply = connection.send(&listen, Some(1)).await?;
         if reply.headers()["content-type"] != "text/event-stream" {
             return Err(format!("no stream: {:?}", messages(reply).await?).into());
@@ -64,7 +64,7 @@ async fn overload(server: &Server) -> Result {
     let params = json!({ "name": "slow", "arguments": { "text": "done" } });
     let (slow, mut connections) = (Call::new("tools/call", params, STATELESS)?, Vec::new());
     for _ in 0..10 * CALL_LIMIT {
-        connections.push(Connection::open(server.port).await?);
+        connections.push(Connection::open(server).await?);
     }
     for wave in 1..=5 {
         let calls = connections.iter_mut().map(async |connection| -> Result<bool> {

@@ -1,6 +1,6 @@
 //! Builds the servers that the chosen rows run.
 
-use crate::Result;
+use crate::{Result, gateways};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -12,8 +12,9 @@ const OURS: [(&str, &str); 3] = [
 ];
 
 /// The programs in `bench/peers`, and the features that they need.
-const THEIRS: [(&str, &str); 9] = [
+const THEIRS: [(&str, &str); 10] = [
     ("floor", ""),
+    ("floor-relay", ""),
     ("peer-rmcp", ""),
     ("peer-rmcp-many", ""),
     ("peer-rmcp-wide", ""),
@@ -37,6 +38,12 @@ pub(crate) fn build(lines: &[&str]) -> Result<PathBuf> {
     for (program, features) in THEIRS.into_iter().filter(|&(program, _)| is_needed(program)) {
         let manifest = "--manifest-path=bench/peers/Cargo.toml";
         release(&["--locked", manifest, "--bin", program, "--features", features])?;
+    }
+    if is_needed(gateways::PEER) {
+        let install =
+            "install mcp-proxy@0.6.0 --locked --features protocol-2026-07-28 --root target/peer";
+        cargo(&Vec::from_iter(install.split(' ')))?;
+        std::fs::copy("target/peer/bin/mcp-proxy", "target/release/mcp-proxy")?;
     }
     Ok("target/release".into())
 }

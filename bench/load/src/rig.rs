@@ -1,17 +1,18 @@
 //! What surrounds the servers under test. All of it runs on the second core.
 
 use crate::Result;
+use crate::gateways::Sources;
+use crate::ports::{await_listener, free_port};
 use crate::upstream::Upstream;
-use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::Duration;
 use tokio::process::{Child, Command};
 
 pub(crate) struct Rig {
     pub(crate) binaries: PathBuf,
     pub(crate) upstream: Upstream,
     pub(crate) redis: Option<Redis>,
+    pub(crate) sources: Option<Sources>,
 }
 
 pub(crate) struct Redis {
@@ -20,13 +21,18 @@ pub(crate) struct Redis {
 }
 
 impl Rig {
-    pub(crate) async fn start(binaries: PathBuf, wants_redis: bool) -> Result<Self> {
+    pub(crate) async fn start(
+        binaries: PathBuf,
+        wants_redis: bool,
+        wants_sources: bool,
+    ) -> Result<Self> {
         let own = std::process::id().to_string();
         if !Command::new("taskset").args(["-cp", "1", &own]).output().await?.status.success() {
             return Err("the load needs a second core".into());
         }
         let redis = if wants_redis { Redis::start()? } else { None };
-        Ok(Self { binaries, upstream: Upstream::start().await?, redis })
+        let sources = wants_sources.then(|| Sources::start(&binaries)).transpose()?;
+        Ok(Self { binaries, upstream: Upstream::start().await?, redis, sources })
     }
 }
 
@@ -43,19 +49,4 @@ impl Redis {
         await_listener(&mut process, port)?;
         Ok(Some(Self { url: format!("redis://127.0.0.1:{port}"), _process: process }))
     }
-}
-
-pub(crate) fn free_port() -> Result<u16> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
-}
-
-/// It blocks, because tokio's timer is too coarse to time a start-up.
-pub(crate) fn await_listener(child: &mut Child, port: u16) -> Result {
-    while TcpStream::connect(("127.0.0.1", port)).is_err() {
-        if let Some(status) = child.try_wait()? {
-            return Err(format!("it ended before it listened: {status}").into());
-        }
-        std::thread::sleep(Duration::from_micros(100));
-    }
-    Ok(())
 }

@@ -1,7 +1,9 @@
 //! A server under test, and what the kernel says it has used.
 
 use crate::Result;
-use crate::rig::{Rig, await_listener, free_port};
+use crate::gateways;
+use crate::ports::{await_listener, free_port};
+use crate::rig::Rig;
 use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
@@ -16,6 +18,7 @@ const SEALING_KEY: &str = "a-sealing-key-for-the-benchmark-and-nothing-else";
 pub(crate) struct Server {
     pub(crate) child: Child,
     pub(crate) port: u16,
+    pub(crate) path: &'static str,
     id: u32,
 }
 
@@ -24,7 +27,7 @@ impl Server {
         Self::start_on(FIRST_CORE, line, rig).await
     }
 
-    /// The arguments `PORT`, `UPSTREAM`, `DESCRIPTION` and `REDIS` in `line` are filled in.
+    /// The arguments `PORT`, `UPSTREAM`, `DESCRIPTION`, `REDIS` and `SOURCES=KIND:NUMBER` in `line` are filled in.
     pub(crate) async fn start_on(cores: &str, line: &str, rig: &Rig) -> Result<Self> {
         let (port, upstream) = (free_port()?, &rig.upstream);
         let (program, arguments) = line.split_once(' ').ok_or("no arguments")?;
@@ -38,16 +41,20 @@ impl Server {
                 "REDIS" => command
                     .arg(&rig.redis.as_ref().ok_or("no Redis")?.url)
                     .env("SLUICEGATE_SEALING_KEYS", SEALING_KEY),
+                _ if let Some(sources) = argument.strip_prefix("SOURCES=") => command.arg(
+                    rig.sources.as_ref().ok_or("no sources")?.settings(program, sources, port)?,
+                ),
                 _ => command.arg(argument),
             };
         }
         command.env("BENCH_UPSTREAM", &upstream.url).env("BENCH_JWK", &upstream.public_key);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.kill_on_drop(true).spawn()?;
-        if arguments.contains("PORT") {
+        if !arguments.ends_with("stdio") {
             await_listener(&mut child, port)?;
         }
-        Ok(Self { id: child.id().ok_or("it ended")?, child, port })
+        let path = if program == gateways::PEER { "/" } else { "/mcp" };
+        Ok(Self { id: child.id().ok_or("it ended")?, child, port, path })
     }
 
     /// Waits until it has gone, so that its end does not slow the next server's start.

@@ -66,7 +66,15 @@ async fn measure<'a>(workload: &'a Workload, rig: &Rig) -> Result<Row<'a>> {
             load.server.stop().await?;
         }
     }
-    Ok(Row { workload, figures: samples.into_iter().map(median).collect() })
+    let mut figures: Vec<_> = samples.into_iter().map(median).collect();
+    if let (Measure::AddedLatency, Some((direct, gateways))) =
+        (workload.measure, figures.split_last_mut())
+    {
+        for figure in gateways {
+            *figure -= *direct;
+        }
+    }
+    Ok(Row { workload, figures })
 }
 
 async fn start<'a>(
@@ -92,10 +100,11 @@ async fn start_up(line: &str, script: &Script<'_>, rig: &Rig) -> Result<f64> {
 async fn round(load: &mut Load<'_>, measure: Measure) -> Result<f64> {
     let (cpu_before, began) = (load.server.cpu()?, Instant::now());
     let jobs = load.run(ROUND).await? as f64;
-    Ok(if measure == Measure::Rate {
-        jobs / began.elapsed().as_secs_f64()
-    } else {
-        (load.server.cpu()? - cpu_before).as_secs_f64() * 1e6 / jobs
+    Ok(match measure {
+        Measure::Rate => jobs / began.elapsed().as_secs_f64(),
+        Measure::AddedLatency => began.elapsed().as_secs_f64() * 1e6 / jobs,
+        Measure::Memory => load.server.kib("VmHWM")? / 1024.0,
+        _ => (load.server.cpu()? - cpu_before).as_secs_f64() * 1e6 / jobs,
     })
 }
 

@@ -1,5 +1,6 @@
 //! The results, as Markdown.
 
+use crate::gateways;
 use crate::workload::{Measure, Workload};
 use std::fmt;
 
@@ -31,7 +32,7 @@ impl Row<'_> {
     pub(crate) fn ratio(&self) -> Option<f64> {
         let lead = |theirs: &f64| match self.workload.measure {
             Measure::Rate => self.ours() / theirs,
-            Measure::Cpu | Measure::StartUp => theirs / self.ours(),
+            _ => theirs / self.ours(),
         };
         self.figures[1..self.workload.servers.len()].iter().map(lead).reduce(f64::min)
     }
@@ -43,12 +44,15 @@ impl fmt::Display for Row<'_> {
             Measure::Cpu => "µs of CPU",
             Measure::Rate => "calls/s",
             Measure::StartUp => "ms",
+            Measure::AddedLatency => "µs added",
+            Measure::Memory => "MiB",
         };
         let cells = [Some(self.ours()), self.peer("peer-rmcp"), self.peer("peer-neva")];
         let cells = cells.map(|cell| cell.map(figure).unwrap_or_default()).join(" | ");
         let ratio = self.ratio().map(|ratio| format!("{ratio:.2}x")).unwrap_or_default();
         let others = [
             self.peer("fastmcp_peer").map(|value| ("FastMCP", value)),
+            self.peer(gateways::PEER).map(|value| (gateways::PEER, value)),
             self.workload.reference.map(|(name, _)| name).zip(self.figures.last().copied()),
         ];
         let others =

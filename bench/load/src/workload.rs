@@ -30,6 +30,10 @@ pub(crate) enum Measure {
     Rate,
     /// Milliseconds from the start of the process to its first reply.
     StartUp,
+    /// Microseconds that a job takes, less what it takes with no gateway between.
+    AddedLatency,
+    /// The server's peak resident memory, in MiB.
+    Memory,
 }
 
 pub(crate) enum Credential {
@@ -67,6 +71,14 @@ impl Workload {
 
     pub(crate) fn start_up(self) -> Self {
         Self { measure: Measure::StartUp, in_flight: 1, ..self }
+    }
+
+    pub(crate) fn added_latency(self) -> Self {
+        Self { measure: Measure::AddedLatency, in_flight: 1, ..self }
+    }
+
+    pub(crate) fn memory(self) -> Self {
+        Self { measure: Measure::Memory, ..self }
     }
 
     pub(crate) fn revision(self, revision: &'static str) -> Self {

@@ -1,6 +1,7 @@
 //! The table of everything that is timed.
 
 use crate::client::{BATCHING, OLDER};
+use crate::gateways::TOOLS_EACH;
 use crate::job::{Job, ascii, mixed};
 use crate::workload::{Credential, Workload};
 
@@ -10,6 +11,8 @@ const NEVA: &str = "peer-neva http PORT";
 pub(crate) const WIDE: &str = "sluicegate-bench-wide --http PORT";
 const RMCP_WIDE: &str = "peer-rmcp-wide http PORT";
 const WIDE_SESSIONS: &str = "sluicegate-bench-wide --http PORT --sessions";
+/// It serves what a gateway would, with no gateway between.
+const DIRECT: &str = "sluicegate-bench-wide --http PORT --prefix b";
 const NEVA_OLDER: &str = "peer-neva-older http PORT";
 
 pub(crate) const PLAIN: [&str; 3] = [OURS, RMCP, NEVA];
@@ -37,7 +40,7 @@ pub(crate) fn all() -> Vec<Workload> {
     let features =
         [&content()[..], &conversations(), &sessions(), &hosting(), &many_tools()].concat();
     let sized = features.into_iter().flat_map(|(usual, at)| [at(usual), at(10 * usual)]);
-    plain().into_iter().chain(sized).chain(of_one_size()).collect()
+    plain().into_iter().chain(sized).chain(of_one_size()).chain(gateways()).collect()
 }
 
 pub(crate) fn small(name: &str) -> Workload {
@@ -122,7 +125,9 @@ fn hosting() -> [Feature; 6] {
         (TEXT, |n| {
             echo("Mounted rmcp handler", n, &[&with("--mounted"), RMCP]).beside("native", WIDE)
         }),
-        (TEXT, |n| forward("Forwarded upstream", n, &[WIDE, RMCP_WIDE])),
+        (TEXT, |n| {
+            forward("Forwarded upstream", n, &[WIDE, RMCP_WIDE]).beside("floor", "floor-relay PORT")
+        }),
         (TEXT, api),
     ]
 }
@@ -149,6 +154,33 @@ fn of_one_size() -> [Workload; 3] {
         Workload::new("Session, opened and ended", Job::handshake(), &SESSIONS),
         redis("Redis, session opened and ended".into(), Job::handshake()),
         echo("JWT, not seen before", TEXT, &JWT).credential(Credential::Tokens(STRANGERS)),
+    ]
+}
+
+fn gateways() -> Vec<Workload> {
+    fn row(what: &str, sources: &str, job: Job) -> Workload {
+        let servers = [
+            format!("sluicegate serve SOURCES={sources}"),
+            format!("mcp-proxy --config SOURCES={sources}"),
+        ];
+        Workload::new(format!("Gateway, {what}"), job, &servers)
+    }
+    let (small, large) = (|| Job::relayed_echo(ascii(32)), || Job::relayed_echo(mixed(64 << 10)));
+    let listing = |sources: usize| {
+        let what = format!("listing {sources} sources of {TOOLS_EACH} tools");
+        row(&what, &format!("many:{sources}"), Job::listing(sources * TOOLS_EACH)).in_flight(4)
+    };
+    vec![
+        row("to stdio", "stdio:1", small()),
+        row("to stdio, older era", "stdio:1", small()).in_session(),
+        row("to stdio, 64 KiB", "stdio:1", large()),
+        row("to HTTP", "http:1", small()),
+        row("to HTTP, 64 KiB", "http:1", large()),
+        row("to stdio, 1 in flight", "stdio:1", small()).added_latency().beside("direct", DIRECT),
+        row("to HTTP, 1 in flight", "http:1", small()).added_latency().beside("direct", DIRECT),
+        row("memory with 10 sources", "stdio:10", small()).memory(),
+        listing(5),
+        listing(50),
     ]
 }
 

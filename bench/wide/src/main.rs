@@ -22,6 +22,9 @@ struct Options {
     /// Serve only a mounted rmcp handler
     #[arg(long, conflicts_with = "tools")]
     mounted: bool,
+    /// Begin each name with this, as a gateway does
+    #[arg(long)]
+    prefix: Option<String>,
     #[command(flatten)]
     serve: ServeArgs,
     #[command(flatten)]
@@ -37,14 +40,14 @@ enum Engine {
 
 #[tokio::main]
 async fn main() -> Result {
-    let Options { engine, upstream, tools, mounted, serve, store } = Options::parse();
+    let Options { engine, upstream, tools, mounted, prefix, serve, store } = Options::parse();
     let server = Server::new("bench");
     let server = match tools {
         Some(count) => server.merge(items::searches(count)),
         None if mounted => server.merge(Mount::new(|| mounted::Echo).group().await?),
         None => server
             .upstream(Origin::new("upstream", &upstream)?.forward("x-key"))
-            .merge(items::all()),
+            .merge(prefix.iter().fold(items::all(), |items, prefix| items.prefix(prefix))),
     };
     let server = serve.apply(store.apply(server, &serve).await?)?;
     let bound = server.bind(serve.http.as_deref().explain("give --http")?)?;
