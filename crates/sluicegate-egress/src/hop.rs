@@ -24,6 +24,7 @@ pub(crate) struct Hop {
     pub(crate) headers: HeaderMap,
     pub(crate) query_credentials: Vec<(String, String)>,
     pub(crate) body: Bytes,
+    pub(crate) follows_redirects: bool,
     pub(crate) saw_other: bool,
     pub(crate) left_origin: bool,
 }
@@ -97,6 +98,7 @@ impl Hop {
     /// Becomes the next hop, if the reply is a redirect.
     pub(crate) fn follow(&mut self, reply: &HopResponse) -> Result<bool, Error> {
         let becomes_get = match reply.status().as_u16() {
+            _ if !self.follows_redirects => return Ok(false),
             303 => self.method != Method::HEAD,
             307 | 308 => false,
             // Browsers repeat a write as a GET here, which would report it as done when it is not.

@@ -28,6 +28,7 @@ pub struct Request {
     body: Bytes,
     limits: Limits,
     named_only: bool,
+    follows_redirects: bool,
 }
 
 impl Request {
@@ -49,6 +50,7 @@ impl Request {
             query_credentials: Vec::new(),
             body: Bytes::new(),
             named_only: false,
+            follows_redirects: true,
         }
     }
 
@@ -114,6 +116,11 @@ impl Request {
         self
     }
 
+    /// Returns a redirect as the reply, and does not follow it.
+    pub fn no_redirects(self) -> Self {
+        Self { follows_redirects: false, ..self }
+    }
+
     /// For a reply that may go on for ever: lifts the deadline and the cap, and fails with
     /// [`Error::Idle`] when nothing comes for `idle`. The reader must bound what it keeps.
     pub fn stream(mut self, idle: std::time::Duration) -> Self {
@@ -133,6 +140,7 @@ impl Request {
             headers: self.headers,
             query_credentials: self.query_credentials,
             body: self.body,
+            follows_redirects: self.follows_redirects,
             saw_other: false,
             left_origin: false,
         };

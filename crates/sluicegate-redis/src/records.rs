@@ -3,9 +3,9 @@
 use crate::connection::milliseconds;
 use crate::{PREFIX, RedisStore};
 use bytes::Bytes;
-use redis::cmd;
-use sluicegate::Result;
+use redis::{FromRedisValue, Value, cmd};
 use sluicegate::store::{Records, Table, async_trait};
+use sluicegate::{Error, Result};
 use std::time::Duration;
 
 const SWAP: &str = "
@@ -65,5 +65,23 @@ impl Records for RedisStore {
 
     fn is_shared(&self) -> bool {
         true
+    }
+
+    async fn check_keeps_records(&self) -> Result {
+        // A cluster answers for each of its nodes. The `volatile` policies spare what has no expiry.
+        let info: Value = self.connection.read(cmd("INFO").arg("memory")).await?;
+        let reports = match info {
+            Value::Map(nodes) => nodes.into_iter().map(|(_, report)| report).collect(),
+            report => vec![report],
+        };
+        for report in reports {
+            if String::from_redis_value(report)?.contains("maxmemory_policy:allkeys") {
+                return Err(Error::new(
+                    "the store may evict any key, and with it a user's sign-ins, links and cut-off. \
+                     Set its maxmemory-policy to noeviction",
+                ));
+            }
+        }
+        Ok(())
     }
 }

@@ -110,7 +110,7 @@ pub use auth::Identity;
 pub use caller::CallerKey;
 pub use catalog::{Catalog, Group, Handle, Invocation, Next, Provider, Target};
 #[cfg(feature = "clap")]
-pub use config::{EgressArgs, SecretSource, ServeArgs};
+pub use config::{EgressArgs, ServeArgs};
 pub use dispatch::{Observation, Observed, Observer};
 pub use error::{Error, Explain, Result};
 pub use handler::rules;
@@ -126,7 +126,7 @@ pub use limits::Limits;
 pub use log::Stderr;
 pub use rejection::Rejection;
 pub use schema::Checker;
-pub use secret::Secret;
+pub use secret::{Secret, SecretSource};
 pub use server::{Bound, Server};
 #[cfg(feature = "client")]
 pub use sluicegate_client as client;

@@ -58,6 +58,30 @@ impl From<&str> for Secret {
     }
 }
 
+/// Where a secret is kept. A settings file writes it as `{ env = "NAME" }` or `{ file = "PATH" }`.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SecretSource {
+    /// In this environment variable.
+    Env(String),
+    /// Alone in this file.
+    File(std::path::PathBuf),
+}
+
+impl SecretSource {
+    /// Reads the secret.
+    ///
+    /// # Errors
+    ///
+    /// If it is missing or empty.
+    pub fn read(&self) -> crate::Result<Secret> {
+        match self {
+            Self::Env(variable) => Secret::from_env(variable),
+            Self::File(path) => Secret::from_file(path),
+        }
+    }
+}
+
 pub(crate) fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the operating system supplies random bytes");

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 ///
 /// It moves with tokio's clock. That changes nothing in production, and lets a test that has paused
 /// time also control every expiry.
-pub(crate) fn unix_time() -> Duration {
+pub fn unix_time() -> Duration {
     let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let (real, tokio) = (std::time::Instant::now(), tokio::time::Instant::now().into_std());
     (wall + tokio.saturating_duration_since(real))

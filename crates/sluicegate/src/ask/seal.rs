@@ -19,7 +19,10 @@ pub(super) enum StateFormat {
     Parked = 2,
 }
 
-/// The keys that seal state between rounds. The first seals; all of them open.
+/// The first byte of what [`KeyRing::encrypt`] makes.
+const DATA_FORMAT: u8 = 3;
+
+/// The keys that seal state between rounds, and stored secrets. The first seals; all of them open.
 ///
 /// A single process needs none: it makes its own. Replicas must share one. To rotate, add the new
 /// key last on every replica, then move it first, and drop the old one after the question time.
@@ -66,9 +69,24 @@ impl KeyRing {
         Self(Arc::new([Key::derive(&random::<32>())]))
     }
 
+    /// Encrypts data as URL-safe text, which opens only for the same `purpose`.
+    pub fn encrypt(&self, purpose: &str, plain: &[u8]) -> String {
+        self.seal_as(DATA_FORMAT, plain, purpose.as_bytes())
+    }
+
+    /// `None` unless a key of this ring encrypted `text` for this `purpose`.
+    pub fn decrypt(&self, purpose: &str, text: &str) -> Option<Vec<u8>> {
+        let (format, plain) = self.open_any(text, purpose.as_bytes())?;
+        (format == DATA_FORMAT).then_some(plain)
+    }
+
     pub(super) fn seal(&self, format: StateFormat, plain: &[u8], binding: &[u8]) -> String {
+        self.seal_as(format as u8, plain, binding)
+    }
+
+    fn seal_as(&self, format: u8, plain: &[u8], binding: &[u8]) -> String {
         let (key, nonce) = (&self.0[0], random::<24>());
-        let header = [&[format as u8][..], &key.id].concat();
+        let header = [&[format][..], &key.id].concat();
         let payload = Payload { msg: plain, aad: &[&header, binding].concat() };
         let sealed = key
             .cipher
@@ -78,13 +96,17 @@ impl KeyRing {
     }
 
     pub(super) fn open(&self, sealed: &str, binding: &[u8]) -> Option<(StateFormat, Vec<u8>)> {
+        let (byte, plain) = self.open_any(sealed, binding)?;
+        let formats = [StateFormat::History, StateFormat::Parked];
+        Some((formats.into_iter().find(|&format| format as u8 == byte)?, plain))
+    }
+
+    fn open_any(&self, sealed: &str, binding: &[u8]) -> Option<(u8, Vec<u8>)> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(sealed).ok()?;
         let (header, rest) = bytes.split_first_chunk::<5>()?;
         let (nonce, msg) = rest.split_first_chunk::<24>()?;
-        let formats = [StateFormat::History, StateFormat::Parked];
-        let format = formats.into_iter().find(|&format| format as u8 == header[0])?;
         let key = self.0.iter().find(|key| key.id == header[1..])?;
         let payload = Payload { msg, aad: &[header, binding].concat() };
-        Some((format, key.cipher.decrypt(&(*nonce).into(), payload).ok()?))
+        Some((header[0], key.cipher.decrypt(&(*nonce).into(), payload).ok()?))
     }
 }

@@ -1,5 +1,6 @@
 //! A verified caller's identity, and the claims that it is made of.
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use std::any::Any;
 use std::fmt;
@@ -29,6 +30,33 @@ pub trait Claims: Any + Send + Sync {
     fn permissions(&self) -> &[String] {
         &[]
     }
+
+    /// All the claims as JSON, or null if they have no such form.
+    fn json(&self) -> &Value {
+        &Value::Null
+    }
+
+    /// The caller's groups.
+    fn groups(&self) -> Vec<&str> {
+        names(&self.json()["groups"])
+    }
+
+    /// The OAuth client that the caller uses.
+    fn client_id(&self) -> Option<&str> {
+        ["client_id", "azp", "appid", "cid"].iter().find_map(|claim| self.json()[claim].as_str())
+    }
+}
+
+/// A claim may be one string, a list of them, or as Zitadel's roles are, an object of objects by name.
+pub(super) fn names(claim: &Value) -> Vec<&str> {
+    match claim {
+        Value::String(name) => vec![name],
+        Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
+        Value::Object(members) => {
+            members.iter().filter(|(_, value)| value.is_object()).map(|(name, _)| &**name).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// [`Claims`] as plain data.
@@ -45,7 +73,7 @@ pub struct BasicClaims {
     /// See [`Claims::permissions`].
     pub permissions: Vec<String>,
     /// All the claims of the token, as JSON.
-    pub token: serde_json::Value,
+    pub token: Value,
 }
 
 impl Claims for BasicClaims {
@@ -67,6 +95,10 @@ impl Claims for BasicClaims {
 
     fn permissions(&self) -> &[String] {
         &self.permissions
+    }
+
+    fn json(&self) -> &Value {
+        &self.token
     }
 }
 

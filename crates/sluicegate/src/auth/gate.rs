@@ -133,7 +133,7 @@ pub(crate) fn refusal(status: u16, message: String, class: ErrorClass) -> RpcErr
 
 /// Whether this is one valid scope. Scopes go into a quoted, space-separated header, so they may
 /// hold no space, quote or backslash.
-pub(crate) fn is_scope(scope: &str) -> bool {
+pub fn is_scope(scope: &str) -> bool {
     !scope.is_empty()
         && scope.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
 }

@@ -12,11 +12,10 @@ mod verifier;
 
 pub use async_trait::async_trait;
 pub use claims::{BasicClaims, Claims, Identity};
-pub(crate) use gate::{Gate, ScopeHierarchy, ServerGates, is_scope, unauthenticated};
+pub use gate::is_scope;
+pub(crate) use gate::{Gate, ScopeHierarchy, ServerGates, unauthenticated};
 #[cfg(feature = "oauth")]
-pub(crate) use oauth::TokenCache;
-#[cfg(feature = "oauth")]
-pub use oauth::{Issuer, OAuth};
+pub use oauth::{ClaimNames, Issuer, OAuth, TokenCache};
 pub(crate) use owner::Owner;
 pub(crate) use verifier::PresentedToken;
 pub use verifier::{StaticToken, Verifier, invalid_token};

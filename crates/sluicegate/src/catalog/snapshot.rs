@@ -63,6 +63,8 @@ impl Snapshot {
 pub(crate) struct Policy {
     pub(crate) is_writable: bool,
     pub(crate) hides_gated: bool,
+    /// Whether a caller can be asked to link an account, by any handler that reaches an upstream.
+    pub(crate) links_accounts: bool,
     pub(crate) scopes: ScopeHierarchy,
     pub(crate) middleware: Arc<[Middleware]>,
     pub(crate) error_mappers: Vec<ErrorMapper>,

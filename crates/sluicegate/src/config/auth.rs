@@ -1,9 +1,10 @@
 //! The flags that say who may call.
 
 use super::egress::EgressArgs;
-use super::secret::{self, SecretSource};
-use crate::auth::{BasicClaims, Identity, Issuer, OAuth, StaticToken, is_scope};
+use super::secret;
+use crate::auth::{BasicClaims, ClaimNames, Identity, Issuer, OAuth, StaticToken, is_scope};
 use crate::error::{Error, Explain, Result};
+use crate::secret::{Secret, SecretSource};
 use crate::server::Server;
 use clap::builder::BoolishValueParser as Switch;
 use schemars::JsonSchema;
@@ -21,7 +22,7 @@ pub(super) struct AuthArgs {
     #[arg(skip)]
     bearer_token: Option<SecretSource>,
     /// Require OAuth access tokens from this issuer
-    #[arg(long, env = "SLUICEGATE_ISSUER", value_name = "URL")]
+    #[arg(long, env = "SLUICEGATE_ISSUER", value_name = "URL", group = "identity_provider")]
     issuer: Option<String>,
     /// This server's name in its tokens [default: the public URL]
     #[arg(
@@ -32,8 +33,8 @@ pub(super) struct AuthArgs {
         value_delimiter = ','
     )]
     audience: Vec<String>,
-    /// This server's client id at the issuer, for opaque tokens and token exchange
-    #[arg(long, env = "SLUICEGATE_CLIENT_ID", value_name = "ID", requires = "issuer")]
+    /// This server's client id at the issuer or the sign-in provider
+    #[arg(long, env = "SLUICEGATE_CLIENT_ID", value_name = "ID", requires = "identity_provider")]
     client_id: Option<String>,
     /// That client's secret [or set SLUICEGATE_CLIENT_SECRET]
     #[arg(
@@ -47,7 +48,12 @@ pub(super) struct AuthArgs {
     #[arg(skip)]
     client_secret: Option<SecretSource>,
     /// Identify callers by this claim instead of sub
-    #[arg(long, env = "SLUICEGATE_SUBJECT_CLAIM", value_name = "CLAIM", requires = "issuer")]
+    #[arg(
+        long,
+        env = "SLUICEGATE_SUBJECT_CLAIM",
+        value_name = "CLAIM",
+        requires = "identity_provider"
+    )]
     subject_claim: Option<String>,
     /// Look for the audience in this claim instead of aud
     #[arg(long, env = "SLUICEGATE_AUDIENCE_CLAIM", value_name = "CLAIM", requires = "issuer")]
@@ -63,7 +69,7 @@ pub(super) struct AuthArgs {
         long,
         env = "SLUICEGATE_ROLES_CLAIM",
         value_name = "CLAIM",
-        requires = "issuer",
+        requires = "identity_provider",
         value_delimiter = ','
     )]
     roles_claim: Vec<String>,
@@ -72,10 +78,19 @@ pub(super) struct AuthArgs {
         long,
         env = "SLUICEGATE_PERMISSIONS_CLAIM",
         value_name = "CLAIM",
-        requires = "issuer",
+        requires = "identity_provider",
         value_delimiter = ','
     )]
     permissions_claim: Vec<String>,
+    /// Also read groups from this claim
+    #[arg(
+        long,
+        env = "SLUICEGATE_GROUPS_CLAIM",
+        value_name = "CLAIM",
+        requires = "identity_provider",
+        value_delimiter = ','
+    )]
+    groups_claim: Vec<String>,
     /// Everything needs this scope
     #[arg(long, env = "SLUICEGATE_REQUIRE_SCOPE", value_name = "SCOPE", value_delimiter = ',')]
     require_scope: Vec<String>,
@@ -124,7 +139,14 @@ impl AuthArgs {
     pub(super) fn issuer(&self, egress: &EgressArgs) -> Result<Option<Issuer>> {
         let Some(url) = &self.issuer else { return Ok(None) };
         let issuer = Issuer::through(url, egress.settings()?)?;
-        let Some(id) = &self.client_id else { return Ok(Some(issuer)) };
+        Ok(Some(match self.client()? {
+            Some((id, secret)) => issuer.client(id, secret),
+            None => issuer,
+        }))
+    }
+
+    pub(super) fn client(&self) -> Result<Option<(&str, Secret)>> {
+        let Some(id) = &self.client_id else { return Ok(None) };
         let secret = secret::find(
             self.client_secret_file.as_deref(),
             self.client_secret.as_ref(),
@@ -132,7 +154,25 @@ impl AuthArgs {
         )?;
         let secret =
             secret.explain("--client-id needs --client-secret-file or SLUICEGATE_CLIENT_SECRET")?;
-        Ok(Some(issuer.client(id, secret)))
+        Ok(Some((id, secret)))
+    }
+
+    pub(super) fn names_verifier(&self) -> Result<bool> {
+        Ok(self.issuer.is_some() || self.bearer_token()?.is_some())
+    }
+
+    pub(super) fn claim_names(&self) -> ClaimNames {
+        let mut names = ClaimNames::default();
+        names.subject.clone_from(&self.subject_claim);
+        names.roles.extend_from_slice(&self.roles_claim);
+        names.permissions.extend_from_slice(&self.permissions_claim);
+        names.groups.extend_from_slice(&self.groups_claim);
+        names
+    }
+
+    fn bearer_token(&self) -> Result<Option<Secret>> {
+        let file = self.bearer_token_file.as_deref();
+        secret::find(file, self.bearer_token.as_ref(), "SLUICEGATE_BEARER_TOKEN")
     }
 
     pub(super) fn apply(
@@ -141,12 +181,7 @@ impl AuthArgs {
         issuer: Option<Issuer>,
         own_url: Option<String>,
     ) -> Result<Server> {
-        let token = secret::find(
-            self.bearer_token_file.as_deref(),
-            self.bearer_token.as_ref(),
-            "SLUICEGATE_BEARER_TOKEN",
-        )?;
-        match (issuer, token) {
+        match (issuer, self.bearer_token()?) {
             (Some(_), Some(_)) => {
                 return Err(Error::new("give either an issuer or a bearer token, not both"));
             }
@@ -203,12 +238,9 @@ impl AuthArgs {
         let first = self.audience.first().or(own_url).explain(
             "--issuer needs --public-url or --audience, to know which tokens are for it",
         )?;
-        let mut oauth = OAuth::new(issuer, first);
+        let mut oauth = OAuth::new(issuer, first).claim_names(self.claim_names());
         for name in self.audience.iter().skip(1) {
             oauth = oauth.audience(name);
-        }
-        if let Some(claim) = &self.subject_claim {
-            oauth = oauth.subject_claim(claim);
         }
         if let Some(claim) = &self.audience_claim {
             oauth = oauth.audience_claim(claim);
@@ -218,12 +250,6 @@ impl AuthArgs {
         }
         if self.app_roles_as_scopes {
             oauth = oauth.app_roles_as_scopes();
-        }
-        for claim in &self.roles_claim {
-            oauth = oauth.roles_claim(claim);
-        }
-        for claim in &self.permissions_claim {
-            oauth = oauth.permissions_claim(claim);
         }
         Ok(oauth)
     }

@@ -10,5 +10,4 @@ mod secret;
 mod serve;
 
 pub use egress::EgressArgs;
-pub use secret::SecretSource;
 pub use serve::ServeArgs;

@@ -1,34 +1,8 @@
 //! Secrets by reference, since other users can read a command line, and files get shared.
 
 use crate::error::Result;
-use crate::secret::Secret;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use std::path::{Path, PathBuf};
-
-/// Where a secret is kept. A settings file writes it as `{ env = "NAME" }` or `{ file = "PATH" }`.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum SecretSource {
-    /// In this environment variable.
-    Env(String),
-    /// Alone in this file.
-    File(PathBuf),
-}
-
-impl SecretSource {
-    /// Reads the secret.
-    ///
-    /// # Errors
-    ///
-    /// If it is missing or empty.
-    pub fn read(&self) -> Result<Secret> {
-        match self {
-            Self::Env(variable) => Secret::from_env(variable),
-            Self::File(path) => Secret::from_file(path),
-        }
-    }
-}
+use crate::secret::{Secret, SecretSource};
+use std::path::Path;
 
 /// The secret from a flag's file, or else from a settings file's reference, or else from `variable`.
 ///

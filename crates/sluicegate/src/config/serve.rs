@@ -3,12 +3,12 @@
 use super::auth::AuthArgs;
 use super::doctor;
 use super::egress::{EgressArgs, read_file};
-use super::secret::{self, SecretSource};
+use super::secret;
 use crate::ask::KeyRing;
-use crate::auth::Issuer;
+use crate::auth::{ClaimNames, Issuer};
 use crate::error::Result;
 use crate::limits::Limits;
-use crate::secret::Secret;
+use crate::secret::{Secret, SecretSource};
 use crate::server::Server;
 use crate::transport::engine::{Address, Hyper};
 use clap::builder::BoolishValueParser as Switch;
@@ -200,6 +200,26 @@ impl ServeArgs {
     /// The issuer that the flags name, such as for token exchange.
     pub fn issuer(&self) -> Result<Option<Issuer>> {
         self.auth.issuer(&self.egress)
+    }
+
+    /// This server's client id and secret at its identity provider.
+    pub fn client(&self) -> Result<Option<(&str, Secret)>> {
+        self.auth.client()
+    }
+
+    /// Which claims hold a caller's subject, roles, permissions and groups.
+    pub fn claim_names(&self) -> ClaimNames {
+        self.auth.claim_names()
+    }
+
+    /// Whether the settings name an issuer or a bearer token.
+    pub fn names_verifier(&self) -> Result<bool> {
+        self.auth.names_verifier()
+    }
+
+    /// The public URL, or else the URL of `/mcp` at a fixed port on loopback.
+    pub fn public_url(&self) -> Option<String> {
+        self.public_url.clone().or_else(|| Some(self.local_origin()? + "/mcp"))
     }
 
     /// The flags for outbound requests.

@@ -163,7 +163,10 @@ fn prepare_questions(
     locals: &mut Extensions,
 ) -> Result<Questioning, RpcError> {
     // Middleware can ask too.
-    let may_ask = job.handler.needs.questions || !request.snapshot.policy.middleware.is_empty();
+    let (needs, policy) = (job.handler.needs, &request.snapshot.policy);
+    let may_ask = needs.questions
+        || !policy.middleware.is_empty()
+        || (needs.context && policy.links_accounts);
     if !may_ask || !matches!(job.target, Target::Tool | Target::Prompt | Target::Resource) {
         return Ok(Questioning::Direct);
     }

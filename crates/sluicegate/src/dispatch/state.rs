@@ -83,8 +83,8 @@ impl ServerState {
         let is_dynamic = settings.is_dynamic
             || !snapshot.providers.is_empty()
             || needs().any(|needs| needs.handle);
-        let issues_sessions =
-            settings.sessions.unwrap_or(is_dynamic || needs().any(|needs| needs.questions));
+        let may_ask = snapshot.policy.links_accounts || needs().any(|needs| needs.questions);
+        let issues_sessions = settings.sessions.unwrap_or(is_dynamic || may_ask);
         drop(snapshot);
 
         let (budget, shutdown, background) =

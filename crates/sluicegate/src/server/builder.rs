@@ -226,8 +226,13 @@ impl Server {
     }
 
     /// Keeps sessions, replay logs and tasks in this store rather than in memory.
-    pub fn store(mut self, store: impl Store) -> Self {
-        self.settings.store = Some(Arc::new(store));
+    pub fn store(self, store: impl Store) -> Self {
+        self.shared_store(Arc::new(store))
+    }
+
+    /// Like [`store`](Self::store), for one that the program uses elsewhere too.
+    pub fn shared_store(mut self, store: Arc<dyn Store>) -> Self {
+        self.settings.store = Some(store);
         self
     }
 
@@ -334,7 +339,10 @@ impl Offer {
         let credentials = self.forwarded.iter().map(header_name).collect::<Result<_>>()?;
         shared.insert(ForwardedHeaders { credentials, passed: Vec::new() });
         #[cfg(feature = "upstream")]
-        self.upstreams.build_into(&mut shared)?;
+        {
+            policy.links_accounts = self.upstreams.may_ask();
+            self.upstreams.build_into(&mut shared)?;
+        }
         handle.share(&mut shared);
         let forwarded: ForwardedHeaders = shared.get().cloned().unwrap_or_default();
         if shared.get::<VerifiesTokens>().is_some()

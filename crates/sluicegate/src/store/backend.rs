@@ -82,6 +82,11 @@ pub trait Records: Send + Sync {
 
     /// Whether other processes see the same contents.
     fn is_shared(&self) -> bool;
+
+    /// Fails if the backend is set to evict records that have no lifetime.
+    async fn check_keeps_records(&self) -> Result {
+        Ok(())
+    }
 }
 
 /// Names one stream of one session.

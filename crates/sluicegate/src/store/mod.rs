@@ -11,6 +11,7 @@ mod memory;
 mod memory_logs;
 mod storage;
 
+pub use crate::time::unix_time;
 pub use async_trait::async_trait;
 pub(crate) use backend::is_full;
 pub use backend::{Bus, LogKey, Logs, Receiver, Records, Replay, Store, Table, full};

@@ -91,8 +91,15 @@ pub struct Credential(pub(super) Arc<dyn CredentialSource>);
 pub(super) trait CredentialSource: Send + Sync {
     async fn get(&self, context: &Context, upstream: &str) -> Result<Secret>;
 
-    /// Forgets a value that was refused, so that `get` may find a newer one.
-    fn discard(&self, _context: &Context) {}
+    /// The value to try after the upstream has refused one. It is the same if there is no other.
+    async fn renew(&self, context: &Context, upstream: &str, _refused: &Secret) -> Result<Secret> {
+        self.get(context, upstream).await
+    }
+
+    /// Whether getting it can put a question to the caller.
+    fn may_ask(&self) -> bool {
+        false
+    }
 
     fn holder(&self) -> Holder {
         Holder::Server
@@ -193,10 +200,11 @@ impl CredentialSource for File {
         Ok(self.value.lock().clone())
     }
 
-    fn discard(&self, _: &Context) {
+    async fn renew(&self, context: &Context, upstream: &str, _: &Secret) -> Result<Secret> {
         match Secret::from_file(&self.path) {
             Ok(value) => *self.value.lock() = value,
             Err(error) => crate::log::warn(format_args!("{error:?}")),
         }
+        self.get(context, upstream).await
     }
 }

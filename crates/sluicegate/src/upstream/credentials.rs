@@ -41,12 +41,13 @@ impl<'a> Credentials<'a> {
 
     /// After a 401, fetches the held credentials again, and says whether any has changed.
     pub(super) async fn renew(&mut self) -> Result<bool> {
-        for (_, credential) in &self.origin.credentials {
-            credential.0.discard(self.context);
+        let mut has_changed = false;
+        for ((_, credential), held) in self.origin.credentials.iter().zip(&mut self.held) {
+            let renewed = credential.0.renew(self.context, &self.origin.name, held).await?;
+            has_changed |= renewed.expose() != held.expose();
+            *held = renewed;
         }
-        let stale =
-            std::mem::replace(&mut self.held, held_values(self.origin, self.context).await?);
-        Ok(stale.iter().map(Secret::expose).ne(self.held.iter().map(Secret::expose)))
+        Ok(has_changed)
     }
 
     /// Puts the credentials, the passed headers and the trace on a request.

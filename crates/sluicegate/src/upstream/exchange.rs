@@ -160,10 +160,11 @@ impl CredentialSource for TokenExchange {
         self.tokens.get_or_fetch(token, self.ask(token, upstream)).await
     }
 
-    fn discard(&self, context: &Context) {
+    async fn renew(&self, context: &Context, upstream: &str, _: &Secret) -> Result<Secret> {
         if let Some(token) = presented(context) {
             self.tokens.remove(token);
         }
+        self.get(context, upstream).await
     }
 
     fn holder(&self) -> Holder {

@@ -10,6 +10,7 @@ mod credentials;
 #[cfg(feature = "oauth")]
 mod exchange;
 mod extractor;
+mod linked;
 #[cfg(feature = "client")]
 mod mcp;
 mod origin;
@@ -23,6 +24,7 @@ pub use credential::{Credential, Place};
 #[cfg(feature = "oauth")]
 pub use exchange::Grant;
 pub use extractor::Upstream;
+pub use linked::{LinkSettings, LinkedAccount, Linker};
 #[cfg(feature = "client")]
 pub use mcp::{McpCall, McpUpstream};
 pub use origin::Origin;

@@ -32,6 +32,12 @@ pub(super) struct OriginClient {
 }
 
 impl UpstreamSettings {
+    /// Whether a request to one of them can put a question to the caller.
+    pub(crate) fn may_ask(&self) -> bool {
+        let mut credentials = self.origins.iter().flat_map(|(_, origin)| &origin.credentials);
+        credentials.any(|(_, credential)| credential.0.may_ask())
+    }
+
     /// Shares the clients, and adds the headers that origins read to the allow-list.
     pub(crate) fn build_into(self, shared: &mut Extensions) -> Result {
         let mut clients: Vec<(TypeId, Arc<OriginClient>)> = Vec::new();

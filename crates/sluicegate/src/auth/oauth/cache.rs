@@ -10,20 +10,23 @@ use tokio::time::Instant;
 
 type TokenDigest = [u8; 32];
 
+/// What a verifier has learnt about tokens. Requests with the same token share one lookup.
+///
 /// It holds no token, only digests. A lookup that fails takes no place in it.
-pub(crate) struct TokenCache<V> {
+pub struct TokenCache<V> {
     values: Mutex<LruCache<TokenDigest, (V, Instant)>>,
     /// A lock for each token that is being looked up.
     lookups: Mutex<HashMap<TokenDigest, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 impl<V: Clone> TokenCache<V> {
-    pub(crate) fn new(capacity: usize) -> Self {
+    /// A cache that keeps the `capacity` values that were used last.
+    pub fn new(capacity: usize) -> Self {
         Self { values: Mutex::new(LruCache::new(capacity)), lookups: Mutex::default() }
     }
 
     /// The value for `token`. If there is none, `fetch` gives one, with the time at which it expires.
-    pub(crate) async fn get_or_fetch(
+    pub async fn get_or_fetch(
         &self,
         token: &str,
         fetch: impl Future<Output = Result<(V, Instant)>>,
@@ -42,7 +45,8 @@ impl<V: Clone> TokenCache<V> {
         Ok(value)
     }
 
-    pub(crate) fn remove(&self, token: &str) {
+    /// Forgets the value for `token`.
+    pub fn remove(&self, token: &str) {
         self.values.lock().remove(&TokenDigest::from(Sha256::digest(token)));
     }
 

@@ -1,6 +1,6 @@
 //! Where a token keeps its subject, audience, scopes, roles and permissions.
 
-use crate::auth::claims::{BasicClaims, Identity};
+use crate::auth::claims::{BasicClaims, Identity, names};
 use crate::auth::verifier::invalid_token;
 use crate::error::Result;
 use serde_json::Value;
@@ -9,12 +9,18 @@ use serde_json::Value;
 const PERSONAL_CLAIMS: [&str; 8] =
     ["auth_time", "email", "preferred_username", "uid", "upn", "user", "user_id", "user_name"];
 
-pub(super) struct ClaimNames {
+/// Which claims hold what. Each is a name, a dotted path or a JSON pointer.
+#[derive(Clone, Debug)]
+pub struct ClaimNames {
     /// Replaces `sub`, `username` and `client_id`.
-    pub(super) subject: Option<String>,
+    pub subject: Option<String>,
+    /// The claims with roles, which begin with `roles`.
+    pub roles: Vec<String>,
+    /// The claims with permissions, which begin with `permissions`.
+    pub permissions: Vec<String>,
+    /// The claims whose names are added to `groups`.
+    pub groups: Vec<String>,
     pub(super) audience: String,
-    pub(super) roles: Vec<String>,
-    pub(super) permissions: Vec<String>,
     pub(super) app_roles_are_scopes: bool,
 }
 
@@ -25,6 +31,7 @@ impl Default for ClaimNames {
             audience: "aud".into(),
             roles: vec!["roles".into()],
             permissions: vec!["permissions".into()],
+            groups: Vec::new(),
             app_roles_are_scopes: false,
         }
     }
@@ -35,7 +42,12 @@ impl ClaimNames {
         names(find(token, &self.audience))
     }
 
-    pub(super) fn identify(&self, issuer: &str, token: Value) -> Result<Identity> {
+    /// The identity in claims that have been verified.
+    ///
+    /// # Errors
+    ///
+    /// If they name no subject.
+    pub fn identify(&self, issuer: &str, mut token: Value) -> Result<Identity> {
         let all = |claims: &[String]| -> Vec<String> {
             claims.iter().flat_map(|claim| names(find(&token, claim))).map(str::to_owned).collect()
         };
@@ -49,12 +61,16 @@ impl ClaimNames {
             scopes.extend_from_slice(&roles);
         }
         let (namespace, subject) = self.subject_of(&token)?;
+        let (permissions, more_groups) = (all(&self.permissions), all(&self.groups));
+        if !more_groups.is_empty() {
+            token["groups"] = [all(&["groups".into()]), more_groups].concat().into();
+        }
         let claims = BasicClaims {
             subject,
             issuer: issuer.trim_end_matches('/').to_owned(),
             scopes,
             roles,
-            permissions: all(&self.permissions),
+            permissions,
             token,
         };
         Ok(Identity::in_namespace(namespace, claims))
@@ -93,16 +109,4 @@ fn find<'a>(token: &'a Value, claim: &str) -> &'a Value {
         .get(claim)
         .or_else(|| token.pointer(claim))
         .unwrap_or_else(|| claim.split('.').fold(token, |value, key| &value[key]))
-}
-
-/// A claim may be one string, a list of them, or as Zitadel's roles are, an object of objects by name.
-fn names(claim: &Value) -> Vec<&str> {
-    match claim {
-        Value::String(name) => vec![name],
-        Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
-        Value::Object(members) => {
-            members.iter().filter(|(_, value)| value.is_object()).map(|(name, _)| &**name).collect()
-        }
-        _ => Vec::new(),
-    }
 }

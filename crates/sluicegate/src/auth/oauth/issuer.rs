@@ -19,7 +19,8 @@ pub struct Issuer {
     pub(super) name: String,
     url: Url,
     http: Client,
-    client: Option<(String, Secret)>,
+    client: Option<(String, Option<Secret>)>,
+    is_openid: bool,
     metadata: Arc<OnceCell<Value>>,
 }
 
@@ -40,13 +41,38 @@ impl Issuer {
             Error::new("the issuer must be an https URL, or an http one on loopback")
         })?;
         let http = settings.allow_origin(url).timeout(TIMEOUT).max_bytes(MAX_BYTES).build()?;
-        Ok(Self { name: url.to_owned(), url: parsed, http, client: None, metadata: Arc::default() })
+        Ok(Self {
+            name: url.to_owned(),
+            url: parsed,
+            http,
+            client: None,
+            is_openid: false,
+            metadata: Arc::default(),
+        })
     }
 
     /// This server's own registration with the issuer, which introspection and token exchange need.
     #[must_use]
     pub fn client(self, id: &str, secret: Secret) -> Self {
-        Self { client: Some((id.to_owned(), secret)), ..self }
+        Self { client: Some((id.to_owned(), Some(secret))), ..self }
+    }
+
+    /// Like [`client`](Self::client), for a registration that has no secret.
+    #[must_use]
+    pub fn public_client(self, id: &str) -> Self {
+        Self { client: Some((id.to_owned(), None)), ..self }
+    }
+
+    /// Looks for OpenID Connect's metadata first. Okta's other document has no `userinfo_endpoint`.
+    #[must_use]
+    pub fn openid(self) -> Self {
+        Self { is_openid: true, ..self }
+    }
+
+    /// Gives the metadata (RFC 8414) of an issuer that publishes none.
+    #[must_use]
+    pub fn with_metadata(self, metadata: Value) -> Self {
+        Self { metadata: Arc::new(metadata.into()), ..self }
     }
 
     pub(crate) fn has_client(&self) -> bool {
@@ -62,10 +88,8 @@ impl Issuer {
         same_url(&self.name, name)
     }
 
-    pub(crate) fn outage(
-        &self,
-        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
-    ) -> Error {
+    /// The 503 for a failure of the issuer's, whose `cause` goes to the log.
+    pub fn outage(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
         Error::unavailable(format!(
             "The token issuer {} cannot be used right now. Try again later.",
             self.name
@@ -80,45 +104,47 @@ impl Issuer {
         }
     }
 
-    /// Posts a form as this server's own client.
-    pub(crate) async fn post(
+    /// Fetches the endpoint that the metadata has under this name, with a user's access token.
+    pub async fn get_as(&self, endpoint: &str, token: &str) -> Result<(StatusCode, Value)> {
+        let request = self.http.request(Method::GET, self.endpoint(endpoint).await?);
+        self.json(request.header("authorization", sensitive(format!("Bearer {token}"))?)).await
+    }
+
+    /// Posts a form as this server's own client, to the endpoint that the metadata has under this
+    /// name. A reply that is not JSON is null.
+    pub async fn post(
         &self,
         endpoint: &str,
         fields: &[(&str, &str)],
     ) -> Result<(StatusCode, Value)> {
         let (id, secret) =
             self.client.as_ref().ok_or_else(|| self.outage("this server has no client id"))?;
-        let request = self.http.request(Method::POST, self.endpoint(endpoint).await?);
+        let mut request = self.http.request(Method::POST, self.endpoint(endpoint).await?);
         let metadata = self.metadata().await?;
         let methods_of =
             |endpoint| metadata[format!("{endpoint}_auth_methods_supported")].as_array();
         let methods = methods_of(endpoint).or_else(|| methods_of("token_endpoint"));
         let takes_basic =
             methods.is_none_or(|methods| methods.contains(&"client_secret_basic".into()));
-        let in_body = [("client_id", &**id), ("client_secret", secret.expose())]
-            .into_iter()
-            .filter(|_| !takes_basic);
-        let form = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(fields)
-            .extend_pairs(in_body)
-            .finish();
-        let mut request =
-            request.header("content-type", "application/x-www-form-urlencoded").body(form);
-        if takes_basic {
-            let [id, secret] = [id, secret.expose()]
-                .map(|part| String::from_iter(form_urlencoded::byte_serialize(part.as_bytes())));
-            let mut basic = HeaderValue::try_from(format!(
-                "Basic {}",
-                BASE64_STANDARD.encode(format!("{id}:{secret}"))
-            ))?;
-            basic.set_sensitive(true);
-            request = request.header("authorization", basic);
+        let mut fields = fields.to_vec();
+        match secret.as_ref().map(Secret::expose) {
+            Some(secret) if takes_basic => {
+                let [id, secret] = [id, secret].map(|part| {
+                    String::from_iter(form_urlencoded::byte_serialize(part.as_bytes()))
+                });
+                let pair = BASE64_STANDARD.encode(format!("{id}:{secret}"));
+                request = request.header("authorization", sensitive(format!("Basic {pair}"))?);
+            }
+            Some(secret) => fields.extend([("client_id", &**id), ("client_secret", secret)]),
+            None => fields.push(("client_id", id)),
         }
-        self.json(request).await
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        self.json(request.header("content-type", "application/x-www-form-urlencoded").body(form))
+            .await
     }
 
     /// For the doctor: whether the issuer takes this server's client id and secret, as words to append.
-    pub(super) async fn check_client(&self) -> Result<&'static str> {
+    pub async fn check_client(&self) -> Result<&'static str> {
         if !self.has_client() {
             return Ok("");
         }
@@ -161,7 +187,8 @@ impl Issuer {
         url.ok_or_else(|| self.outage(format!("its metadata has no {name}")))
     }
 
-    async fn metadata(&self) -> Result<&Value> {
+    /// The issuer's metadata, which is fetched once.
+    pub async fn metadata(&self) -> Result<&Value> {
         // Requests queue here while the issuer is down, so the wait has a bound of its own.
         let found =
             tokio::time::timeout(TIMEOUT * 2, self.metadata.get_or_try_init(|| self.discover()))
@@ -172,11 +199,14 @@ impl Issuer {
     async fn discover(&self) -> Result<Value> {
         let (origin, path) =
             (self.url.origin().ascii_serialization(), self.url.path().trim_end_matches('/'));
-        let places = [
+        let mut places = [
             format!("{origin}/.well-known/oauth-authorization-server{path}"),
             format!("{origin}/.well-known/openid-configuration{path}"),
             format!("{origin}{path}/.well-known/openid-configuration"),
         ];
+        if self.is_openid {
+            places.reverse();
+        }
         let (mut found, mut failure) = (Map::new(), None);
         for place in places {
             match self.json(self.http.get(&place)).await {
@@ -207,6 +237,12 @@ impl Issuer {
             _ => Ok(found.into()),
         }
     }
+}
+
+fn sensitive(value: String) -> Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(value)?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 /// Issuers, clients and operators disagree about a slash at the end.

@@ -8,6 +8,7 @@ mod keys;
 mod purpose;
 mod verifier;
 
-pub(crate) use cache::TokenCache;
+pub use cache::TokenCache;
+pub use claim_names::ClaimNames;
 pub use issuer::Issuer;
 pub use verifier::OAuth;

@@ -68,6 +68,11 @@ impl OAuth {
         self
     }
 
+    /// Replaces every name of a claim that was set so far.
+    pub fn claim_names(self, claim_names: ClaimNames) -> Self {
+        Self { claim_names, ..self }
+    }
+
     /// Also reads roles from this claim: a name, a dotted path or a JSON pointer. `roles` is always read.
     pub fn roles_claim(mut self, claim: &str) -> Self {
         self.claim_names.roles.push(claim.to_owned());
@@ -77,6 +82,12 @@ impl OAuth {
     /// Also reads permissions from this claim. `permissions` is always read.
     pub fn permissions_claim(mut self, claim: &str) -> Self {
         self.claim_names.permissions.push(claim.to_owned());
+        self
+    }
+
+    /// Also reads groups from this claim. `groups` is always read.
+    pub fn groups_claim(mut self, claim: &str) -> Self {
+        self.claim_names.groups.push(claim.to_owned());
         self
     }
 

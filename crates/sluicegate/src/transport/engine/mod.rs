@@ -22,7 +22,7 @@ mod tower;
 pub use self::axum::Axum;
 #[cfg(feature = "hyper")]
 pub use self::hyper::Hyper;
-pub use super::http::{Body, HttpService, PeerAddress};
+pub use super::http::{Body, HttpService, PeerAddress, ServerSummary};
 pub use adapter::{HttpEngine, dispatch};
 pub(crate) use listener::Address;
 pub use listener::Listener;

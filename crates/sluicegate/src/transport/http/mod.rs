@@ -22,6 +22,7 @@ mod stream;
 mod user_header;
 
 pub use body::Body;
+pub use routes::ServerSummary;
 pub use service::{HttpService, PeerAddress};
 pub(crate) use settings::{HttpSettings, Route};
 

@@ -14,6 +14,16 @@ use sluicegate_wire::{Revision, RpcError};
 const NO_SIGN_IN: &str = "This server has no sign-in. It refused the token in your client's headers, or got none; check that token.";
 const METRICS_FORMAT: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// What a page may say of the server. It is in the extensions of each request to a route of your own.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ServerSummary {
+    /// The server's title, or else its name.
+    pub title: String,
+    /// Whether it offers the tools that are declared as writing.
+    pub is_writable: bool,
+}
+
 /// Probes come by address and metadata is public, so neither passes the guard.
 pub(super) async fn serve(
     endpoint: &HttpEndpoint,
@@ -116,7 +126,12 @@ async fn serve_own(
     {
         return refuse(refusal);
     }
-    let (request, limits) = (caller.request.clone(), &endpoint.server.limits);
+    let (server, mut request) = (&endpoint.server, caller.request.clone());
+    let (limits, title) = (&server.limits, server.info.get("title").and_then(|it| it.as_str()));
+    request.extensions.insert(ServerSummary {
+        title: title.unwrap_or(server.name()).to_owned(),
+        is_writable: server.handle.snapshot().policy.is_writable,
+    });
     let (bytes, _memory) =
         match read::body(endpoint, &Caller::from(caller), body, limits.message_bytes).await {
             Ok(read) => read,
