@@ -17,6 +17,9 @@ mod manual {
     #[doc = include_str!("../../docs/authorization.md")]
     struct Authorization;
 
+    #[doc = include_str!("../../docs/sign-in.md")]
+    struct SignIn;
+
     #[doc = include_str!("../../docs/engines.md")]
     struct Engines;
 

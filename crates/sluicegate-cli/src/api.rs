@@ -29,7 +29,7 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) async fn run(self) -> Result {
         let Self { settings, serving } = self;
-        let api = settings.load(&host(&serving)?).await?;
+        let api = settings.load(&host(&serving).await?).await?;
         for note in &api.notes {
             terminal::note(note);
         }
@@ -47,10 +47,13 @@ impl Options {
 }
 
 /// What every API takes from the server's own flags.
-pub(crate) fn host(serving: &Serving) -> Result<Host> {
+pub(crate) async fn host(serving: &Serving) -> Result<Host> {
     let mut host = Host::default();
     host.egress = serving.flags.egress().settings()?;
     host.issuer = serving.flags.issuer()?;
+    if let Some(sign_in) = serving.sign_in().await? {
+        host.linker = Some(std::sync::Arc::new(sign_in.clone()));
+    }
     host.writable = serving.flags.writable;
     host.budget = serving.budget;
     #[cfg(feature = "docs")]

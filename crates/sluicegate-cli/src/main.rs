@@ -13,6 +13,7 @@ mod serving;
 mod status;
 mod target;
 mod terminal;
+mod users;
 
 use clap::{CommandFactory, Parser};
 use sluicegate::Result;
@@ -61,6 +62,8 @@ enum Command {
     Login(login::Login),
     /// Forget and revoke the tokens for an MCP server
     Logout(login::Logout),
+    /// List the users who have signed in to a server, or cut one off
+    Users(Box<users::Options>),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -89,6 +92,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Check(options) => return outcome::conclude(options.run()).await,
         Command::Login(options) => return outcome::conclude(options.run()).await,
         Command::Logout(options) => return outcome::conclude(options.run()).await,
+        Command::Users(options) => options.run().await?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "sluicegate", &mut script);

@@ -54,7 +54,7 @@ impl Options {
             None => self.single()?,
         };
         let mut host = Host::new(self.serving.flags.clone());
-        host.api = crate::api::host(&self.serving)?;
+        host.api = crate::api::host(&self.serving).await?;
         host.oauth = self.oauth();
         let (gateway, server) = Gateway::start(config, host).await?;
         let examined = match self.serving.flags.doctor {
@@ -89,10 +89,7 @@ impl Options {
             )));
         }
         if Config::is_toml(file) {
-            self.serving = sluicegate_gateway::file_settings(file)?;
-            self.serving.update_from_arg_matches(&given)?;
-            // Its paths then mean the same wherever the gateway is started.
-            std::env::set_current_dir(file.parent().unwrap_or(file))?;
+            self.serving = serving_in(file)?;
         }
         Config::read(file)
     }
@@ -105,6 +102,15 @@ impl Options {
         }
         Some(crate::login::person(!self.no_browser).store(store))
     }
+}
+
+/// The settings in a TOML file, under those of the command line.
+pub(crate) fn serving_in(file: &Path) -> Result<Serving> {
+    let mut serving: Serving = sluicegate_gateway::file_settings(file)?;
+    serving.update_from_arg_matches(&given_flags())?;
+    // Its paths then mean the same wherever the gateway is started.
+    std::env::set_current_dir(file.parent().unwrap_or(file))?;
+    Ok(serving)
 }
 
 /// What the command line and the environment say, without the defaults, which must not override a file.

@@ -1,8 +1,12 @@
 //! The flags that every built-in server takes, which a gateway's file may also fill.
 
+use sluicegate::store::Store;
 use sluicegate::{Result, ServeArgs, Server};
+use sluicegate_oauth::{SignIn, Users};
 use sluicegate_redis::StoreArgs;
 use sluicegate_telemetry::TelemetryArgs;
+use std::sync::Arc;
+use tokio::sync::OnceCell;
 
 const DEFAULT_BUDGET: usize = 40_000;
 
@@ -23,10 +27,23 @@ pub(crate) struct Serving {
     pub(crate) flags: ServeArgs,
     #[command(flatten)]
     #[serde(flatten)]
+    sign_in: sluicegate_oauth::Settings,
+    #[command(flatten)]
+    #[serde(flatten)]
     store: StoreArgs,
     #[command(flatten)]
     #[serde(flatten)]
     telemetry: TelemetryArgs,
+    #[arg(skip)]
+    #[serde(skip)]
+    opened: OnceCell<Opened>,
+}
+
+/// Sources need these before the server that they are part of is run.
+#[derive(Clone)]
+struct Opened {
+    store: Option<Arc<dyn Store>>,
+    sign_in: Option<SignIn>,
 }
 
 fn default_budget() -> usize {
@@ -34,9 +51,34 @@ fn default_budget() -> usize {
 }
 
 impl Serving {
+    pub(crate) async fn sign_in(&self) -> Result<Option<&SignIn>> {
+        Ok(self.opened().await?.sign_in.as_ref())
+    }
+
+    /// The users in this server's storage. Nothing else about sign-in needs to be set.
+    pub(crate) async fn users(&self) -> Result<Users> {
+        let (store, keys) = (self.store.connect(&self.flags).await?, self.flags.key_ring()?);
+        Users::open(self.sign_in.state_dir.as_deref(), store, keys).await
+    }
+
+    async fn opened(&self) -> Result<&Opened> {
+        let open = async || {
+            let store = self.store.connect(&self.flags).await?;
+            let sign_in = self.sign_in.start_with(&self.flags, store.clone()).await?;
+            Ok(Opened { store, sign_in })
+        };
+        self.opened.get_or_try_init(open).await
+    }
+
     pub(crate) async fn run(&self, server: Server) -> Result {
-        let server =
-            self.store.apply(server.version(env!("CARGO_PKG_VERSION")), &self.flags).await?;
+        let (mut server, opened) =
+            (server.version(env!("CARGO_PKG_VERSION")), self.opened().await?);
+        if let Some(store) = &opened.store {
+            server = server.shared_store(store.clone());
+        }
+        if let Some(sign_in) = &opened.sign_in {
+            server = sign_in.apply(server);
+        }
         self.telemetry
             .around(server, &self.flags, async |server| self.flags.run(server).await)
             .await

@@ -5,9 +5,10 @@ use crate::settings::Settings;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sluicegate::auth::Issuer;
 use sluicegate::egress::{AddressClass, Request, Url};
-use sluicegate::upstream::{Credential, Grant, Place};
+use sluicegate::upstream::{Credential, Grant, LinkedAccount, Place};
 use sluicegate::{Error, Explain, Origin, Result, Secret};
 use std::fmt;
+use std::sync::Arc;
 
 /// Where a credential comes from.
 #[derive(Clone)]
@@ -16,6 +17,7 @@ pub(crate) enum Supply {
     Variable(String),
     File(String),
     Exchange(Grant),
+    Linked(Arc<dyn LinkedAccount>),
 }
 
 #[derive(Clone)]
@@ -187,7 +189,7 @@ impl Supply {
                     format!("SLUICEGATE_HEADER_{}", name.to_ascii_uppercase().replace('-', "_"));
                 Ok(Secret::from_env(&variable).ok())
             }
-            Self::Exchange(_) => Ok(None),
+            Self::Exchange(_) | Self::Linked(_) => Ok(None),
         }
     }
 }
@@ -198,6 +200,7 @@ impl Placed {
             Supply::Header(name) => return Ok(origin.forward_to(name, self.place.clone())),
             Supply::Variable(name) => Credential::from_env(name)?,
             Supply::File(path) => Credential::from_file(path)?,
+            Supply::Linked(account) => account.clone().into(),
             Supply::Exchange(grant) => Credential::granted(
                 issuer.cloned().explain("token exchange needs --issuer")?,
                 grant.clone(),
@@ -235,6 +238,7 @@ impl fmt::Display for Placed {
             Supply::Exchange(Grant::Exchange { audience, .. }) => {
                 write!(f, "the token exchanged for {audience}")
             }
+            Supply::Linked(_) => write!(f, "the credential that each user links"),
             Supply::Exchange(_) => write!(f, "the token obtained on each caller's behalf"),
         }?;
         match &self.place {

@@ -9,7 +9,7 @@ use crate::reply::DocumentReader;
 use crate::settings::Settings;
 use sluicegate::auth::Issuer;
 use sluicegate::egress::{ClientBuilder, Url};
-use sluicegate::upstream::Place;
+use sluicegate::upstream::{Linker, Place};
 use sluicegate::{Error, Explain, Origin, Result};
 use std::sync::Arc;
 
@@ -21,6 +21,8 @@ pub struct Host {
     pub egress: ClientBuilder,
     /// For exchanging tokens.
     pub issuer: Option<Issuer>,
+    /// For accounts that users link, if the server signs them in.
+    pub linker: Option<Arc<dyn Linker>>,
     /// Whether the server offers tools that write.
     pub writable: bool,
     /// The most characters in one result.
@@ -34,6 +36,7 @@ impl Default for Host {
         Self {
             egress: ClientBuilder::default(),
             issuer: None,
+            linker: None,
             writable: false,
             budget: DEFAULT_BUDGET,
             documents: None,
@@ -67,7 +70,9 @@ impl Settings {
         let title = description.title().chars().filter(|c| !c.is_control()).take(60).collect();
         let name = self.server_name.clone().unwrap_or(title);
 
-        let credentials = description.place(Given::all(self), self.security_scheme.as_deref())?;
+        let mut given = Given::all(self);
+        given.extend(self.linked(host, &name, &base_url)?);
+        let credentials = description.place(given, self.security_scheme.as_deref())?;
         notes.extend(credentials.iter().map(Placed::to_string));
         for scheme in description.unfilled_schemes(&credentials) {
             notes.push(format!("the description also needs the scheme {scheme:.100}; give it a credential, as in --credential-env {scheme:.100}=VARIABLE"));
@@ -94,6 +99,18 @@ impl Settings {
             probes: std::mem::take(&mut tools.probes),
         };
         Ok(Loaded { origin, tools, notes, doctor })
+    }
+
+    fn linked(&self, host: &Host, name: &str, base_url: &str) -> Result<Option<Given>> {
+        if !self.link.is_set() {
+            return Ok(None);
+        }
+        let linker = host.linker.as_ref().explain("a linked account needs --sign-in")?;
+        // A description's title may change, so links are not stored under it.
+        let id = self.server_name.as_deref().unwrap_or("api");
+        let supply = Supply::Linked(linker.account(id, name, base_url, &self.link)?);
+        let place = self.link.place.clone().or((!self.link.key).then(|| "bearer".into()));
+        Ok(Some(Given { supply, place }))
     }
 
     async fn description(&self, host: &Host) -> Result<Description> {

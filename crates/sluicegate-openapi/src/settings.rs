@@ -292,4 +292,7 @@ pub struct Settings {
         )
     )]
     pub instructions: Option<String>,
+    /// Send each user's own token or key, which they link on this server's page
+    #[cfg_attr(feature = "clap", command(flatten))]
+    pub link: sluicegate::upstream::LinkSettings,
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use sluicegate::egress::{AddressClass, Url};
 use sluicegate::http::{HeaderName, HeaderValue};
+use sluicegate::upstream::LinkSettings;
 use sluicegate::{Error, Explain, Result, SecretSource};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -83,6 +84,9 @@ pub struct McpSettings {
     /// The tools with this name write, whatever they say
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub treat_as_write: Vec<String>,
+    /// Send each user's own token or key, which they link on this server's page
+    #[command(flatten)]
+    pub link: LinkSettings,
 }
 
 /// A value, or where it is kept if it is secret.
@@ -118,6 +122,7 @@ impl Text {
 pub(crate) struct McpSource {
     pub(crate) address: Address,
     pub(crate) forwards: Vec<Forward>,
+    pub(crate) link: Option<AccountLink>,
     pub(crate) has_prefix: bool,
     /// Whether each caller has a connection of their own from the start.
     pub(crate) is_per_caller: bool,
@@ -154,6 +159,13 @@ pub(crate) struct Forward {
     pub(crate) place: Place,
 }
 
+/// How each caller links their account, and where its token goes.
+#[derive(Clone, PartialEq)]
+pub(crate) struct AccountLink {
+    pub(crate) settings: LinkSettings,
+    pub(crate) token: Forward,
+}
+
 #[derive(Clone, PartialEq)]
 pub(crate) enum Place {
     Header(HeaderName),
@@ -174,8 +186,9 @@ impl McpSettings {
         Ok(McpSource {
             address,
             forwards: forwards.collect::<Result<_>>()?,
+            link: self.account_link(is_command)?,
             has_prefix: self.prefix.unwrap_or(true),
-            is_per_caller: self.per_caller || !self.forward_header.is_empty(),
+            is_per_caller: self.per_caller || !self.forward_header.is_empty() || self.link.is_set(),
             max_callers: self.max_callers.unwrap_or(if is_command { 32 } else { 1024 }),
             idle_timeout: Duration::from_secs(self.idle_timeout.unwrap_or(600).into()),
             forbidden_as_tool_error: self.forbidden_as_tool_error,
@@ -184,6 +197,30 @@ impl McpSettings {
             reading: patterns(&self.treat_as_read),
             writing: patterns(&self.treat_as_write),
         })
+    }
+
+    fn account_link(&self, is_command: bool) -> Result<Option<AccountLink>> {
+        if !self.link.is_set() {
+            return Ok(None);
+        }
+        if !self.forward_header.is_empty() || self.bearer.is_some() || self.login {
+            return Err(Error::new("give only one of link, forward_header, bearer and login"));
+        }
+        let place = self.link.place.as_deref().unwrap_or("bearer");
+        let place = match (place.split_once(':'), is_command) {
+            (Some(("env", variable)), true) if !variable.is_empty() => {
+                Place::Variable(variable.into())
+            }
+            (Some(("header", name)), false) => Place::Header(header_name(name)?),
+            (None, false) if place == "bearer" => Place::Bearer,
+            _ => {
+                return Err(Error::new(
+                    "a link's place must be bearer or header:NAME for a url, and env:NAME for a command",
+                ));
+            }
+        };
+        let token = Forward { header: String::new(), place };
+        Ok(Some(AccountLink { settings: self.link.clone(), token }))
     }
 
     fn command_address(&self) -> Result<Address> {

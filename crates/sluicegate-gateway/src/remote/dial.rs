@@ -42,7 +42,7 @@ impl Dialer {
             || !matches!(self.settings.address, Address::Command { takes_roots: false, .. })
     }
 
-    /// `credentials` holds a caller's value for each forwarded header.
+    /// `credentials` holds a caller's value for each forwarded header, or their linked token.
     pub(super) async fn connect(
         &self,
         credentials: &[String],
@@ -79,7 +79,8 @@ impl Dialer {
     }
 
     fn client(&self, credentials: &[String]) -> ClientBuilder {
-        let forwarded = self.settings.forwards.iter().zip(credentials);
+        let linked = self.settings.link.as_ref().map(|link| &link.token);
+        let forwarded = self.settings.forwards.iter().chain(linked).zip(credentials);
         match &self.settings.address {
             Address::Command { words, env, inherits_env, cwd, .. } => {
                 let name = self.name.clone();

@@ -40,6 +40,16 @@ impl RemoteItem {
     }
 
     pub(super) async fn send(&self, request: &RelayRequest) -> Result<Relayed> {
+        match &self.source.account {
+            Some(account) => {
+                Box::pin(account.send(&request.context, || self.send_now(request))).await
+            }
+            None => self.send_now(request).await,
+        }
+    }
+
+    /// With the credentials that the caller has now.
+    async fn send_now(&self, request: &RelayRequest) -> Result<Relayed> {
         let (source, mut lost) = (&self.source, None);
         loop {
             let link =
@@ -77,7 +87,10 @@ impl RemoteItem {
                         request.record_uncertain_effect();
                     }
                     let message = format!("{:.400}", error.message());
-                    source.explain(&supervisor::Failure { message, status: error.status() })
+                    // After a 401, a linked account would send the call again.
+                    let status =
+                        error.status().filter(|_| is_safe_to_repeat || source.account.is_none());
+                    source.explain(&supervisor::Failure { message, status })
                 }
             };
             if may_have_written {

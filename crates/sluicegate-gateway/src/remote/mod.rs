@@ -4,6 +4,7 @@
 //! one `Connection` to the server alive, and its latest `Listing`. A [`RemoteProvider`] turns a listing
 //! into a catalog, whose items forward each request over the caller's link.
 
+mod account;
 mod connection;
 mod dial;
 mod failure;

@@ -1,5 +1,6 @@
 //! Offers a source's items to each caller.
 
+use super::account::Offer;
 use super::item::RemoteItem;
 use super::link::Link;
 use super::listing::Listing;
@@ -79,8 +80,13 @@ impl RemoteProvider {
 impl Provider for RemoteProvider {
     async fn catalog(&self, context: &Context) -> Result<Catalog> {
         let is_needed = self.is_needed_for(context.subject());
-        let listing = match self.listing(context, is_needed).await {
-            Ok(listing) => listing,
+        let offer = match &self.source.account {
+            Some(account) => account.offer(context, || self.listing(context, is_needed)).await,
+            None => self.listing(context, is_needed).await.map(Offer::Listing),
+        };
+        let listing = match offer {
+            Ok(Offer::Listing(listing)) => listing,
+            Ok(Offer::LinkTool(group)) => return Catalog::new(group, context),
             Err(error) if is_needed => return Err(error),
             Err(_) => return Ok(Catalog::default()),
         };

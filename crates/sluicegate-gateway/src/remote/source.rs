@@ -1,5 +1,6 @@
 //! An MCP server among the sources, and which of its links each caller uses.
 
+use super::account::Account;
 use super::connection::Owner;
 use super::dial::Dialer;
 use super::link::Link;
@@ -19,6 +20,7 @@ const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct RemoteSource {
     pub(super) dialer: Arc<Dialer>,
+    pub(super) account: Option<Account>,
     /// It is not there if the source cannot start without a caller.
     shared_link: Option<Arc<Link>>,
     own_links: Mutex<Pool<Link>>,
@@ -33,6 +35,7 @@ impl RemoteSource {
         replaced: Option<&Self>,
     ) -> Result<Arc<Self>> {
         let dialer = Arc::new(Dialer::new(name, settings, shared.clone())?);
+        let account = Account::of(&dialer)?;
         let shared_link = (!dialer.settings.is_per_caller).then(|| Link::start(&dialer, None));
         if let Some((new, old)) =
             shared_link.as_ref().zip(replaced.and_then(|old| old.shared_link.as_ref()))
@@ -40,7 +43,7 @@ impl RemoteSource {
             new.inherit(old);
         }
         let own_links = Pool::new(dialer.settings.max_callers).into();
-        let source = Arc::new(Self { dialer, shared_link, own_links });
+        let source = Arc::new(Self { dialer, account, shared_link, own_links });
         tokio::spawn(expire_links(Arc::downgrade(&source)));
         Ok(source)
     }
@@ -70,7 +73,8 @@ impl RemoteSource {
         if let Some(link) = self.link_for_all() {
             return Ok(link.clone());
         }
-        let mut key = Key { owner: Owner::of(context), credentials: self.credentials(context)? };
+        let mut key =
+            Key { owner: Owner::of(context), credentials: self.credentials(context).await? };
         // A process is dear, so a caller who can be told from others has one for all their sessions.
         if self.settings().is_command() && key.owner.caller != CallerKey::ANONYMOUS {
             key.owner.session = None;
@@ -84,7 +88,10 @@ impl RemoteSource {
         })
     }
 
-    fn credentials(&self, context: &Context) -> Result<Vec<String>> {
+    async fn credentials(&self, context: &Context) -> Result<Vec<String>> {
+        if let Some(account) = &self.account {
+            return Ok(vec![account.token(context).await?]);
+        }
         let forwarded = Forwarded::from_context(context)?;
         let values = self
             .settings()
@@ -97,7 +104,7 @@ impl RemoteSource {
     /// What a caller is told of a failure. Only a refusal of their own credential becomes a status.
     pub(super) fn explain(&self, failure: &Failure) -> Error {
         let (name, settings) = (&self.dialer.name, self.settings());
-        let is_callers = !settings.forwards.is_empty();
+        let is_callers = !settings.forwards.is_empty() || self.account.is_some();
         match failure.status {
             Some(401) if is_callers => Rejection::unauthorized(name).into(),
             Some(403) if is_callers && !settings.forbidden_as_tool_error => {

@@ -107,7 +107,11 @@ impl Supervisor {
     async fn run(&self) {
         let mut backoff = Backoff::default();
         loop {
-            let (failure, was_working) = self.attempt().await;
+            let (mut failure, was_working) = self.attempt().await;
+            // A source may quote the credential that it refuses.
+            for secret in self.credentials.iter().flatten().filter(|secret| secret.len() >= 8) {
+                failure.message = failure.message.replace(secret, "[hidden]");
+            }
             let pause = backoff.after_failure(was_working);
             log(&self.dialer.name, format_args!("{}; trying again in {pause:?}", failure.message));
             let is_refused = matches!(failure.status, Some(401 | 403));

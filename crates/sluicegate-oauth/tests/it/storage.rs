@@ -1,0 +1,68 @@
+//! What outlasts a restart, and what the operator does to it.
+
+use crate::rig::*;
+use sluicegate_oauth::Users;
+
+#[tokio::test]
+async fn with_no_setting_a_restart_keeps_everything_and_the_files_hold_no_secret() {
+    let (folder, mut setup) = (tempfile::tempdir().unwrap(), Setup::new().await);
+    let state = folder.path().join("state");
+    (setup.store, setup.keys, setup.settings.state_dir) = (None, None, Some(state.clone()));
+    let rig = setup.start().await;
+    let (mut ada, tokens) = rig.user("ada").await;
+    let page = ada.open(&rig.url("/account/link/git")).await;
+    ada.submit(&page, &[]).await.expect(200, "is linked");
+
+    let restarted = rig.setup.clone().start().await;
+    let tokens = ok(restarted.refresh(&tokens, &[]).await);
+    let client = restarted.client(&tokens).connect().await.unwrap();
+    assert_eq!(client.expect_text("git", json!({})).await, "ada");
+    for file in std::fs::read_dir(&state).unwrap() {
+        let path = file.unwrap().path();
+        #[cfg(unix)]
+        assert_eq!(std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o077, 0);
+        let text = String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned();
+        assert!(!text.contains("upstream-") && !text.contains("example.test"));
+    }
+    std::fs::remove_file(state.join("sign-in.key")).unwrap();
+    let error = Users::open(Some(&state), None, None).await.err().unwrap();
+    assert!(error.to_string().contains("sign-in.key is missing"), "{error}");
+}
+
+#[tokio::test]
+async fn after_reencrypting_the_old_key_can_go() {
+    let rig = Rig::start().await;
+    let (_, tokens) = rig.user("ada").await;
+    let with = |letters| Setup { keys: Some(keys(letters)), ..rig.setup.clone() }.start();
+    let rotated = with("b").await;
+    // A missing key is the operator's mistake, and ends nobody's grant.
+    assert_eq!(rotated.refresh(&tokens, &[]).await.0, 503);
+    assert_eq!(rotated.sign_in.users().reencrypt(false).await.unwrap().unreadable, 1);
+    let done = with("ba").await.sign_in.users().reencrypt(false).await.unwrap();
+    assert_eq!((done.records, done.unreadable), (1, 0));
+    assert!(rotated.whoami(&ok(rotated.refresh(&tokens, &[]).await)).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_user_who_is_cut_off_stays_out_until_restored() {
+    let rig = Rig::start().await;
+    let ((mut ada, hers), (_, his)) = (rig.user("ada").await, rig.user("bob").await);
+    let page = ada.open(&rig.url("/account/link/crm")).await;
+    ada.submit(&page, &[("key", "key")]).await.expect(200, "is linked");
+    assert!(rig.whoami(&hers).await.is_ok());
+
+    let operator = Users::open(None, rig.setup.store.clone(), Some(keys("a"))).await.unwrap();
+    assert!(operator.cut_off("eve").await.is_err());
+    let cut = operator.cut_off("Ada@example.test").await.unwrap();
+    assert!(cut[0].is_cut_off && cut[0].links.is_empty() && cut[0].clients.is_empty());
+    skip(2).await;
+    assert_eq!(rig.whoami(&hers).await, Err(401));
+    assert_eq!(refusal(rig.refresh(&hers, &[]).await), "400 invalid_grant");
+    ada.submit(&page, &[("key", "key")]).await.expect(403, "expired");
+    rig.approve(&mut ada, &[]).await.expect(403, "do not have access");
+    assert!(rig.whoami(&his).await.is_ok());
+
+    operator.restore("ada").await.unwrap();
+    assert_eq!(rig.whoami(&hers).await, Err(401));
+    assert!(rig.whoami(&rig.user("ada").await.1).await.is_ok());
+}
