@@ -59,6 +59,14 @@ impl Tree {
             self.run(&self.programs, &create)?;
             fs::write(stamp, PACKAGES)?;
         }
+        // conda-forge has no Chromium, so it is the one program that comes from the system.
+        if Command::new("chromium").arg("--version").output().is_err() {
+            self.run(&self.root, "apt-get update -qq")
+                .and_then(|()| {
+                    self.run(&self.root, "apt-get install -y -qq --no-install-recommends chromium")
+                })
+                .map_err(|error| format!("{error}. Put Chromium on PATH, as `chromium`"))?;
+        }
         for entry in fs::read_dir(self.root.join("interop"))? {
             let entry = entry?;
             if entry.file_type()?.is_file() {

@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 const PASSWORD: &str = "only-for-this-test";
 const NOBODY: u32 = 65_534;
 
-/// Turns off everything that would reach beyond this machine.
+/// Turns off everything that would reach beyond this machine, and has OAuth tokens rotate soon.
 const SETTINGS: &str = "RUN_MODE = prod
 [database]\nDB_TYPE = sqlite3
 [security]\nINSTALL_LOCK = true
@@ -18,6 +18,7 @@ const SETTINGS: &str = "RUN_MODE = prod
 [actions]\nENABLED = false
 [mirror]\nENABLED = false
 [repository]\nDISABLE_MIGRATIONS = true
+[oauth2]\nACCESS_TOKEN_EXPIRATION_TIME = 12\nINVALIDATE_REFRESH_TOKENS = true
 [server]\nHTTP_ADDR = 127.0.0.1\nOFFLINE_MODE = true\nDISABLE_SSH = true";
 
 pub(crate) struct Gitea(tempfile::TempDir);

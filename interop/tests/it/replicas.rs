@@ -21,26 +21,12 @@ impl Fleet {
     async fn start() -> Self {
         let (folder, [front, store_port, ports @ ..]) =
             (tempfile::tempdir().unwrap(), [(); 5].map(|()| free_port()));
-        let example =
-            std::fs::read_to_string(format!("{ROOT}/examples/replicas/nginx.conf")).unwrap();
-        let moves = [(8017, front), (8021, ports[0]), (8022, ports[1]), (8023, ports[2])];
-        let settings = moves
-            .iter()
-            .fold(example, |text, (from, to)| text.replace(&format!(":{from}"), &format!(":{to}")));
-        std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
-        let mut nginx = command("nginx", &["-e", "stderr", "-c", "nginx.conf"]);
-        // As root, nginx would change to a group that not every system has.
-        nginx.args([
-            "-g",
-            if rustix::process::getuid().is_root() { "user root;" } else { "" },
-            "-p",
-        ]);
         let mut fleet = Self {
             url: format!("http://127.0.0.1:{front}/mcp"),
             ports,
             store_port,
             replicas: Vec::new(),
-            _nginx: Daemon::start(nginx.arg(folder.path()), front).await,
+            _nginx: Daemon::nginx(&folder, front, ports).await,
             valkey: Some(Daemon::valkey(&folder, store_port, "").await),
             folder,
         };

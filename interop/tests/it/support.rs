@@ -81,6 +81,25 @@ impl Daemon {
         panic!("{command:?} never listened");
     }
 
+    /// The balancer of `examples/replicas`, at `front`.
+    pub(crate) async fn nginx(folder: &tempfile::TempDir, front: u16, ports: [u16; 3]) -> Self {
+        let example =
+            std::fs::read_to_string(format!("{ROOT}/examples/replicas/nginx.conf")).unwrap();
+        let moves = [(8017, front), (8021, ports[0]), (8022, ports[1]), (8023, ports[2])];
+        let settings = moves
+            .iter()
+            .fold(example, |text, (from, to)| text.replace(&format!(":{from}"), &format!(":{to}")));
+        std::fs::write(folder.path().join("nginx.conf"), settings).unwrap();
+        let mut nginx = command("nginx", &["-e", "stderr", "-c", "nginx.conf"]);
+        // As root, nginx would change to a group that not every system has.
+        nginx.args([
+            "-g",
+            if rustix::process::getuid().is_root() { "user root;" } else { "" },
+            "-p",
+        ]);
+        Self::start(nginx.arg(folder.path()), front).await
+    }
+
     pub(crate) async fn valkey(folder: &tempfile::TempDir, port: u16, options: &str) -> Self {
         let line = format!("--bind 127.0.0.1 --port {port} --rdbcompression no {options}");
         Self::start(
