@@ -76,7 +76,8 @@ impl Connection {
         let (sender, driver) = handshake(hyper_util::rt::TokioIo::new(stream)).await?;
         tokio::spawn(driver);
         let host = (http::header::HOST, format!("127.0.0.1:{port}").parse()?);
-        Ok(Self { sender, path, headers: HeaderMap::from_iter([host]) })
+        let bearer = server.bearer.clone().map(|bearer| (http::header::AUTHORIZATION, bearer));
+        Ok(Self { sender, path, headers: [host].into_iter().chain(bearer).collect() })
     }
 
     /// Opens a session, and returns the messages in the reply to `initialize`.

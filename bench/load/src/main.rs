@@ -20,6 +20,7 @@ mod ports;
 mod programs;
 mod rig;
 mod server;
+mod sign_in;
 mod speed;
 mod table;
 mod upstream;

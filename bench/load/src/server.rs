@@ -19,6 +19,8 @@ pub(crate) struct Server {
     pub(crate) child: Child,
     pub(crate) port: u16,
     pub(crate) path: &'static str,
+    /// The `Authorization` header of a user who has signed in, if it has sign-in.
+    pub(crate) bearer: Option<http::HeaderValue>,
     id: u32,
 }
 
@@ -36,7 +38,9 @@ impl Server {
         for argument in arguments.split(' ') {
             match argument {
                 "PORT" => command.arg(port.to_string()),
-                "UPSTREAM" => command.arg(&upstream.url),
+                _ if let Some(path) = argument.strip_prefix("UPSTREAM") => {
+                    command.arg(format!("{}{path}", upstream.url))
+                }
                 "DESCRIPTION" => command.arg(&upstream.description),
                 "REDIS" => command
                     .arg(&rig.redis.as_ref().ok_or("no Redis")?.url)
@@ -48,13 +52,18 @@ impl Server {
             };
         }
         command.env("BENCH_UPSTREAM", &upstream.url).env("BENCH_JWK", &upstream.public_key);
+        command.env("SLUICEGATE_CLIENT_SECRET", "any");
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.kill_on_drop(true).spawn()?;
         if !arguments.ends_with("stdio") {
             await_listener(&mut child, port)?;
         }
         let path = if program == gateways::PEER { "/" } else { "/mcp" };
-        Ok(Self { id: child.id().ok_or("it ended")?, child, port, path })
+        let bearer = match arguments.contains("--sign-in") {
+            true => Some(crate::sign_in::sign_in(port).await?),
+            false => None,
+        };
+        Ok(Self { bearer, id: child.id().ok_or("it ended")?, child, port, path })
     }
 
     /// Waits until it has gone, so that its end does not slow the next server's start.

@@ -4,7 +4,7 @@ use crate::Result;
 use crate::job::ascii;
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use axum::extract::Path;
-use axum::routing::get;
+use axum::routing::{get, post};
 use base64::prelude::*;
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
@@ -30,8 +30,11 @@ impl Upstream {
         let public_key = json!({ "kty": "OKP", "crv": "Ed25519", "x": encode(key.public_key()) });
         // One document serves as both the metadata and the key set.
         let metadata = json!({ "issuer": url, "jwks_uri": url, "keys": [public_key] }).to_string();
-        let router =
-            axum::Router::new().route("/text/{bytes}", get(text)).fallback(async move || metadata);
+        let router = axum::Router::new()
+            .route("/text/{bytes}", get(text))
+            .route("/token", post(async || r#"{"access_token":"any"}"#))
+            .route("/user", get(async || r#"{"id":1}"#))
+            .fallback(async move || metadata);
         tokio::spawn(axum::serve(listener, router).into_future());
 
         let description = std::env::current_exe()?.with_file_name("bench-api.json");

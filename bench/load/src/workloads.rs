@@ -110,7 +110,7 @@ fn sessions() -> [Feature; 5] {
     ]
 }
 
-fn hosting() -> [Feature; 6] {
+fn hosting() -> [Feature; 7] {
     fn with(flags: &str) -> String {
         format!("{WIDE} {flags}")
     }
@@ -129,6 +129,7 @@ fn hosting() -> [Feature; 6] {
             forward("Forwarded upstream", n, &[WIDE, RMCP_WIDE]).beside("floor", "floor-relay PORT")
         }),
         (TEXT, api),
+        (TEXT, linked),
     ]
 }
 
@@ -203,4 +204,12 @@ fn api(bytes: usize) -> Workload {
         .map(|python| format!("{python} bench/fastmcp_peer.py {flags}"));
     let servers = Vec::from_iter([format!("sluicegate api {flags}")].into_iter().chain(fastmcp));
     forward("`sluicegate api` beside FastMCP", bytes, &servers).beside("a written tool", WIDE)
+}
+
+fn linked(bytes: usize) -> Workload {
+    let flags = crate::sign_in::FLAGS;
+    let server = format!("sluicegate api DESCRIPTION --base-url UPSTREAM --http PORT {flags}");
+    let forwarding =
+        "sluicegate api DESCRIPTION --base-url UPSTREAM --http PORT --forward-header x-key";
+    forward("Signed in, on a linked account", bytes, &[server]).beside("forwarded", forwarding)
 }
