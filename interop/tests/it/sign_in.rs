@@ -167,6 +167,8 @@ async fn two_users_keep_their_own_accounts_through_a_restart_and_a_crash() {
     second.exit().await.unwrap();
     assert!(two.client.receive().await["error"].is_object());
     let third = company.serve_api(port).await;
+    // The Python client waits this long after a refresh has failed.
+    sleep(Duration::from_secs(5)).await;
     for person in &people {
         assert_eq!(company.expect_own_repository(person).await, NONE);
     }
@@ -202,13 +204,18 @@ async fn three_replicas_link_accounts_at_mcp_servers() {
     let _wiki =
         serve(docs.env("SLUICEGATE_BEARER_TOKEN", WIKI_KEY), &format!("127.0.0.1:{wiki_port}"))
             .await;
+    let everything = built("../programs/scripts/node_modules/.bin/mcp-server-everything");
     let settings = format!(
         r#"store = "redis://127.0.0.1:{store}"
 sealing_keys = {{ env = "KEYS" }}
 
 [sources.wiki]
 url = "http://127.0.0.1:{wiki_port}/mcp"
-link = {{ key = true, help = "Make one in the wiki, under Settings." }}"#
+link = {{ key = true, help = "Make one in the wiki, under Settings." }}
+
+[sources.local]
+command = ["node", {everything:?}]
+link = {{ key = true, place = "env:OWN_KEY" }}"#
     );
     let mut behind = None;
     let company = Company::start(front, &settings, async |site: &str| {
@@ -254,6 +261,10 @@ link = {{ key = true, help = "Make one in the wiki, under Settings." }}"#
     }
     assert_has(people[1].call(browser, &extract).await.text, "Raise the gate");
     assert_has(people[0].call(browser, &extract).await.text, "is not linked");
+
+    people[1].call(browser, &json!({ "name": "local_link_account" })).await;
+    let environment = people[1].call(browser, &json!({ "name": "local_get-env" })).await.text;
+    assert_has(&environment, r#"OWN_KEY\": \"[hidden]"#);
 
     let users = company.sluicegate(&["users", "re-encrypt", "--file", "sluicegate.toml"]);
     assert_has(output(users).await, "re-encrypted: 2;");
@@ -326,4 +337,42 @@ async fn gitea_is_a_provider_and_the_official_suite_passes() {
     let ended = two.call(&browser, &extract).await;
     assert_has(ended.text, "Raise the gate");
     assert_eq!(ended.opened, NONE);
+}
+
+#[tokio::test]
+async fn each_page_that_refuses_says_what_to_do() {
+    let (port, folder) = (free_port(), tempfile::tempdir().unwrap());
+    let (browser, origin) = (Browser::start(), format!("http://127.0.0.1:{port}"));
+    let provider = Provider::start(&origin).await;
+    let line = format!(
+        "serve {origin}/unused --link-key --state-dir . --sign-in {} --client-id sluicegate",
+        provider.url
+    );
+    let mut command = command(built("sluicegate"), &Vec::from_iter(line.split(' ')));
+    command.env("SLUICEGATE_CLIENT_SECRET", Provider::SECRET).current_dir(&folder);
+    let _server = serve(&mut command, &format!("127.0.0.1:{port}")).await;
+    let expect =
+        async |step: Value, text: &str| assert_has(&browser.step("one", step).await["text"], text);
+    let open = |path: &str| json!({ "open": format!("{origin}{path}"), "stop": true });
+
+    let metadata =
+        json!({ "client_name": "Team chat", "redirect_uris": ["https://chat.example.test/back"] });
+    let mut reply =
+        Endpoint::new(&format!("{origin}/oauth/register")).unwrap().post(metadata).await.unwrap();
+    let client: Value = reply.text().await.unwrap().parse().unwrap();
+    let authorize = format!(
+        "/oauth/authorize?response_type=code&code_challenge_method=S256&code_challenge={}&client_id={}",
+        "A".repeat(43),
+        client["client_id"].as_str().unwrap()
+    );
+    expect(open(&authorize), "If someone sent you this page").await;
+    expect(json!({ "click": "Deny" }), "Tell the client, at chat.example.test").await;
+    expect(open("/oauth/authorize?client_id=nobody"), "add it again").await;
+    expect(open("/oauth/callback?state=old&code=old"), "start again").await;
+    expect(open("/account/nothing"), "Check the address").await;
+    let theirs = format!("{origin}/account/link/127.0.0.1?for=another");
+    assert_has(&browser.visit("one", &theirs).await["text"], "This page is for another user");
+    expect(json!({ "click": "Sign in as someone else", "stop": true }), "Name").await;
+    browser.visit("one", &format!("{origin}/account")).await;
+    expect(json!({ "click": "Sign out" }), "go on working").await;
 }

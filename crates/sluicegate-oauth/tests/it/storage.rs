@@ -1,6 +1,9 @@
 //! What outlasts a restart, and what the operator does to it.
 
 use crate::rig::*;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use sha2::{Digest, Sha256};
+use sluicegate::store::Table;
 use sluicegate_oauth::Users;
 
 #[tokio::test]
@@ -65,4 +68,30 @@ async fn a_user_who_is_cut_off_stays_out_until_restored() {
     operator.restore("ada").await.unwrap();
     assert_eq!(rig.whoami(&hers).await, Err(401));
     assert!(rig.whoami(&rig.user("ada").await.1).await.is_ok());
+}
+
+#[tokio::test]
+async fn what_version_1_stored_and_issued_still_works() {
+    let rig = Rig::start().await;
+    let (server, Setup { provider, upstream, store, .. }) = (rig.url("/mcp"), &rig.setup);
+    let digest = |json: Value| BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(json.to_string()));
+    let record = include_str!("version_1.json")
+        .replace("SERVER", &server)
+        .replace("PROVIDER", &provider.url)
+        .replace("AUDIENCE", &digest(json!([upstream.url, null])));
+    let key = digest(json!([server, provider.url, "ada"]));
+    let stored = keys("a").encrypt(&format!("user {key}"), record.as_bytes());
+    store.as_ref().unwrap().create(Table::new("user"), &key, stored.into(), None).await.unwrap();
+    provider.state().tokens.insert("old-refresh".into(), "ada".into());
+    upstream.state().tokens.insert("old-key".into(), "ada".into());
+
+    let token = format!("sgr1_{key}.g.4.2-HUmpjIoShY5FVvtNWU8C_6mygKAT8cVDhBs8UkAtw");
+    let tokens = ok(rig.refresh(&json!({ "refresh_token": token }), &[]).await);
+    assert_eq!(
+        rig.client(&tokens).connect().await.unwrap().expect_text("crm", json!({})).await,
+        "ada"
+    );
+    let id =
+        "sg1.eyJuYW1lIjoiT2xkIiwidXJpcyI6WyJodHRwOi8vbG9jYWxob3N0L2NhbGxiYWNrIl0sInNhbHQiOiJzIn0";
+    Browser::default().open(&rig.authorize_url(&[("client_id", id)])).await.expect(200, "Old");
 }
