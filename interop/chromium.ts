@@ -46,10 +46,12 @@ async function photograph(page: Page): Promise<void> {
   const folder = process.env.SCREENSHOTS;
   const [name, server] = (await page.title()).split(" · ");
   if (!folder || !name || !server) return;
+  // Tells apart the states of one page.
+  const { length } = await page.locator("body").innerText();
   for (const [width, colorScheme] of [[360, "dark"], [360, "light"], [1100, "light"]] as const) {
     await page.setViewportSize({ width, height: 500 });
     await page.emulateMedia({ colorScheme });
-    const file = `${name.replaceAll(/\W+/g, "-")}-${width}-${colorScheme}.png`;
+    const file = `${name.replaceAll(/\W+/g, "-")}-${length}-${width}-${colorScheme}.png`;
     await page.screenshot({ path: join(folder, file), fullPage: true });
   }
 }
