@@ -20,6 +20,9 @@ mod manual {
     #[doc = include_str!("../../docs/sign-in.md")]
     struct SignIn;
 
+    #[doc = include_str!("../../docs/rules.md")]
+    struct Rules;
+
     #[doc = include_str!("../../docs/engines.md")]
     struct Engines;
 

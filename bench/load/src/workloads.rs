@@ -40,7 +40,7 @@ pub(crate) fn all() -> Vec<Workload> {
     let features =
         [&content()[..], &conversations(), &sessions(), &hosting(), &many_tools()].concat();
     let sized = features.into_iter().flat_map(|(usual, at)| [at(usual), at(10 * usual)]);
-    plain().into_iter().chain(sized).chain(of_one_size()).chain(gateways()).collect()
+    plain().into_iter().chain(sized).chain(of_one_size()).chain(gateways()).chain(rules()).collect()
 }
 
 pub(crate) fn small(name: &str) -> Workload {
@@ -182,6 +182,27 @@ fn gateways() -> Vec<Workload> {
         row("memory with 10 sources", "stdio:10", small()).memory(),
         listing(5),
         listing(50),
+    ]
+}
+
+fn rules() -> [Workload; 4] {
+    const TO_STDIO: &str = "sluicegate serve SOURCES=stdio:1 --issuer UPSTREAM --audience bench";
+    const TO_HTTP: &str = "sluicegate serve SOURCES=http:1 --issuer UPSTREAM --audience bench";
+    const LISTS: &str =
+        "--log json --read role:staff,subject:user-0 --write role:sre,subject:user-0";
+    const MORE: &str =
+        "--hidden-fields email --when caller.subject.startsWith('user-')&&size(arguments.text)<99";
+    fn row(what: &str, plain: &'static str, flags: &str) -> Workload {
+        let job = Job::relayed_echo(ascii(32));
+        Workload::new(format!("Rules and audit, {what}"), job, &[format!("{plain} {flags}")])
+            .credential(Credential::Tokens(1))
+            .beside("neither", plain)
+    }
+    [
+        row("to stdio", TO_STDIO, LISTS),
+        row("to HTTP", TO_HTTP, LISTS),
+        row("with CEL, to stdio", TO_STDIO, &format!("{LISTS} {MORE}")),
+        row("with CEL, to HTTP", TO_HTTP, &format!("{LISTS} {MORE}")),
     ]
 }
 

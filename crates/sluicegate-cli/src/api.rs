@@ -29,7 +29,9 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) async fn run(self) -> Result {
         let Self { settings, serving } = self;
-        let api = settings.load(&host(&serving).await?).await?;
+        let mut host = host(&serving).await?;
+        host.rules = serving.rules.clone().build_if_any()?;
+        let api = settings.load(&host).await?;
         for note in &api.notes {
             terminal::note(note);
         }
@@ -39,7 +41,7 @@ impl Options {
         if let Some(instructions) = &settings.instructions {
             server = server.instructions(instructions);
         }
-        let server = server.upstream(api.origin).merge(api.tools.group);
+        let server = server.merge(api.tools.group.source(api.origin.name())).upstream(api.origin);
         let examined =
             if serving.flags.doctor { report(api.doctor.examine().await?) } else { Ok(()) };
         serving.run(server).await.and(examined)

@@ -110,6 +110,20 @@ impl Options {
     }
 }
 
+/// Reads words as the arguments of a tool. With no schema, only `KEY:=VALUE` is JSON.
+pub(crate) fn arguments_for(
+    words: &[String],
+    schema: Option<&Value>,
+) -> Result<RawObject, Failure> {
+    let (mut arguments, text) = (RawObject::default(), json!({ "type": "string" }));
+    for word in words {
+        let pair = Pair::parse(word)?;
+        let schema = schema.map_or(&text, |schema| &schema["properties"][pair.key]);
+        arguments.insert(pair.key.to_owned(), pair.value(schema));
+    }
+    Ok(arguments)
+}
+
 /// One `KEY=VALUE` or `KEY:=VALUE`.
 struct Pair<'a> {
     key: &'a str,

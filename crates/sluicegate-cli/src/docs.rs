@@ -79,7 +79,11 @@ impl Options {
         for root in self.root.iter().filter(|_| self.serving.flags.doctor) {
             terminal::print(&format!("ok   root: {} can be opened", root.display()));
         }
-        self.serving.run(Server::new("sluicegate-docs").merge(reader.tools())).await
+        let mut tools = reader.tools().source("docs");
+        if let Some(rules) = self.serving.rules.clone().build_if_any()? {
+            tools = rules.apply_to_documents(tools)?;
+        }
+        self.serving.run(Server::new("sluicegate-docs").merge(tools)).await
     }
 }
 

@@ -5,9 +5,11 @@ mod call;
 mod check;
 #[cfg(feature = "docs")]
 mod docs;
+mod explain;
 mod list;
 mod login;
 mod outcome;
+mod pin;
 mod serve;
 mod serving;
 mod status;
@@ -44,6 +46,10 @@ enum Command {
     Serve(Box<serve::Options>),
     /// Show how a gateway's sources stand
     Status(status::Options),
+    /// Say why a caller may or may not make a call through a gateway
+    Explain(explain::Options),
+    /// Record what a gateway's sources offer, so that changes are withheld
+    Pin(pin::Options),
     /// Serve any REST API as MCP tools, from its OpenAPI or Swagger description
     Api(Box<api::Options>),
     /// Serve tools that read PDFs, web pages, Office files and text
@@ -69,6 +75,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    sluicegate_gateway::become_launcher_if_asked();
     #[cfg(feature = "docs")]
     sluicegate_docs::become_worker_if_asked();
     run(Command::parse()).unwrap_or_else(|error| {
@@ -82,6 +89,8 @@ async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Serve(options) => options.run().await?,
         Command::Status(options) => return outcome::conclude(options.run()).await,
+        Command::Explain(options) => return outcome::conclude(options.run()).await,
+        Command::Pin(options) => return options.run().await,
         Command::Api(options) => options.run().await?,
         #[cfg(feature = "docs")]
         Command::Docs(options) => options.run().await?,

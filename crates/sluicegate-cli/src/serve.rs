@@ -56,6 +56,7 @@ impl Options {
         let mut host = Host::new(self.serving.flags.clone());
         host.api = crate::api::host(&self.serving).await?;
         host.oauth = self.oauth();
+        host.rules = self.serving.rules.clone();
         let (gateway, server) = Gateway::start(config, host).await?;
         let examined = match self.serving.flags.doctor {
             true => crate::api::report(gateway.examine().await?),
@@ -68,8 +69,9 @@ impl Options {
         let mut settings = self.one.clone();
         settings.url = self.target.clone().map(Text::Plain);
         settings.command.clone_from(&self.command);
-        // A command that is typed in a shell is expected to get that shell's environment.
-        settings.inherit_env = !self.command.is_empty();
+        // A command that is typed in a shell is expected to get that shell's environment, unless
+        // it is not trusted.
+        settings.inherit_env = !self.command.is_empty() && settings.sandbox.is_none();
         for header in &self.header {
             let (name, value) =
                 header.split_once(':').explain("write a header as 'Name: value'")?;
@@ -106,17 +108,42 @@ impl Options {
 
 /// The settings in a TOML file, under those of the command line.
 pub(crate) fn serving_in(file: &Path) -> Result<Serving> {
+    serving_under(file, &given_flags())
+}
+
+fn serving_under(file: &Path, given: &ArgMatches) -> Result<Serving> {
     let mut serving: Serving = sluicegate_gateway::file_settings(file)?;
-    serving.update_from_arg_matches(&given_flags())?;
+    serving.update_from_arg_matches(given)?;
     // Its paths then mean the same wherever the gateway is started.
     std::env::set_current_dir(file.parent().unwrap_or(file))?;
     Ok(serving)
 }
 
+/// The sources of a file, and what they would be served with, for a command that takes no serving
+/// flags. Their environment variables still apply.
+pub(crate) async fn open(file: &Path) -> Result<(Config, Host)> {
+    let variables = Serving::augment_args(clap::Command::new("sluicegate")).get_matches_from([""]);
+    let serving = if Config::is_toml(file) {
+        serving_under(file, &without_defaults(variables))?
+    } else {
+        Serving::from_arg_matches(&variables)?
+    };
+    let config = Config::read(file)?;
+    let mut host = Host::new(serving.flags.clone());
+    host.api = crate::api::host(&serving).await?;
+    host.oauth = FileStore::in_home().map(OAuth::stored);
+    host.rules = serving.rules;
+    Ok((config, host))
+}
+
 /// What the command line and the environment say, without the defaults, which must not override a file.
 fn given_flags() -> ArgMatches {
-    let (_, mut flags) =
+    let (_, flags) =
         crate::Command::command().get_matches().remove_subcommand().unwrap_or_default();
+    without_defaults(flags)
+}
+
+fn without_defaults(mut flags: ArgMatches) -> ArgMatches {
     for id in Vec::from_iter(flags.ids().cloned()) {
         if flags.value_source(id.as_str()) == Some(ValueSource::DefaultValue) {
             _ = flags.try_clear_id(id.as_str());

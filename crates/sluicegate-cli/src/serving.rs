@@ -4,6 +4,7 @@ use sluicegate::store::Store;
 use sluicegate::{Result, ServeArgs, Server};
 use sluicegate_oauth::{SignIn, Users};
 use sluicegate_redis::StoreArgs;
+use sluicegate_rules::RuleSettings;
 use sluicegate_telemetry::TelemetryArgs;
 use std::sync::Arc;
 use tokio::sync::OnceCell;
@@ -28,6 +29,9 @@ pub(crate) struct Serving {
     #[command(flatten)]
     #[serde(flatten)]
     sign_in: sluicegate_oauth::Settings,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub(crate) rules: RuleSettings,
     #[command(flatten)]
     #[serde(flatten)]
     store: StoreArgs,

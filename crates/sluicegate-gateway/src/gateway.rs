@@ -1,16 +1,19 @@
 //! Starts the sources, offers them as one server, and follows changes to the file.
 
 use crate::config::{Config, Source};
+use crate::controls::{Controls, in_source};
 use crate::host::{Host, Shared, log};
 use crate::local::LoadingSource;
+use crate::lock::Lock;
 use crate::loops;
 use crate::remote::{self, RemoteProvider, RemoteSource, UnlistedProvider};
 use crate::status::{SourceStatus, State, Status};
 use crate::watch::FileWatcher;
 use futures_util::future::join_all;
 use serde_json::json;
-use sluicegate::{Json, Method, Result, Server, Stderr};
+use sluicegate::{Error, Json, Method, Result, Server, Stderr};
 use sluicegate_openapi::Finding;
+use sluicegate_rules::{Offer, Pinning};
 use sluicegate_wire::ServerDescription;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -46,7 +49,8 @@ enum Running {
 /// What a server must be built again for, while its sources stay the same.
 #[derive(PartialEq)]
 struct Outline {
-    instructions: String,
+    /// By source.
+    instructions: Vec<(String, String)>,
     loaded: Vec<String>,
 }
 
@@ -55,7 +59,7 @@ impl Gateway {
     ///
     /// # Errors
     ///
-    /// If this gateway was started by itself, or the outbound settings are wrong.
+    /// If this gateway was started by itself, the outbound settings are wrong, or a rule matches nothing.
     pub async fn start(config: Config, host: Host) -> Result<(Self, Server)> {
         let mut server = Server::new("sluicegate");
         let shared = Arc::new(Shared {
@@ -74,6 +78,7 @@ impl Gateway {
         let deadline =
             Instant::now() + if shared.host.flags.doctor { LONG_WAIT } else { START_WAIT };
         join_all(sources.values().map(|source| source.settle(deadline))).await;
+        verify_rules(&sources).await?;
         let published = Outline::of(&sources);
         let server = offer(server, &sources, &published, &shared);
         Ok((
@@ -120,6 +125,38 @@ impl Gateway {
         Ok(findings)
     }
 
+    /// What the sources offer now, for a gateway that [records that](Host::records_offers). A source
+    /// that cannot be listed keeps what `old` says of it, and is among the errors.
+    pub async fn pin(&self, old: &Lock) -> (Lock, Vec<Error>) {
+        let (mut lock, mut errors) = (Lock::default(), Vec::new());
+        let pinned = self.sources.iter().filter(|(_, it)| it.controls().pinning != Pinning::Off);
+        let offers = join_all(pinned.map(async |(name, source)| (name, source.offer().await)));
+        for (name, offer) in offers.await {
+            let offer = offer.unwrap_or_else(|error| {
+                errors.push(in_source(name, error));
+                old.offer_of(name).cloned()
+            });
+            if let Some(offer) = offer {
+                lock.insert(name, offer);
+            }
+        }
+        (lock, errors)
+    }
+
+    /// For `SOURCE_OPERATION`, where an API is served through search: the tool that runs the
+    /// operation, and the operation's own name.
+    pub fn tool_for_operation<'a>(&self, name: &'a str) -> Option<(String, &'a str)> {
+        self.sources.iter().find_map(|(source, running)| {
+            let Running::Local(running) = running else { return None };
+            let has_prefix = running.settings.has_prefix;
+            let prefix =
+                if has_prefix { crate::names::prefix(source) + "_" } else { String::new() };
+            let operation = name.strip_prefix(&prefix)?;
+            let writes = *running.loaded()?.searched.get(operation)?;
+            Some((prefix + if writes { "write" } else { "read" }, operation))
+        })
+    }
+
     async fn follow_changes(&mut self) -> std::convert::Infallible {
         while !self.shared.handle.is_serving() {
             sleep(Duration::from_millis(10)).await;
@@ -156,6 +193,7 @@ impl Gateway {
         for source in sources.values().filter(|source| matches!(source, Running::Local(_))) {
             source.settle(deadline).await;
         }
+        verify_rules(&sources).await?;
         self.publish(sources)
     }
 
@@ -199,25 +237,54 @@ fn start_sources(config: Config, running: &Sources, shared: &Arc<Shared>) -> Res
         log("sluicegate", note);
     }
     let mut sources = Sources::new();
-    for (name, settings) in config.sources {
-        let source = match (settings, running.get(&name)) {
-            (Source::Mcp(new), Some(Running::Remote(old))) if *new == *old.settings() => {
-                Running::Remote(old.clone())
+    for (name, settings) in &config.sources {
+        let (controls, old) = (Controls::of(name, &config, &shared.host)?, running.get(name));
+        let is_same = old.is_some_and(|old| *old.controls() == controls);
+        let source = match (settings.clone(), old) {
+            (Source::Mcp(mut new), old) => {
+                for fixed in controls.rules.iter().flat_map(|rules| &rules.settings().fixed_header)
+                {
+                    new.fix_header(fixed).map_err(|error| in_source(name, error))?;
+                }
+                Running::Remote(match old {
+                    Some(Running::Remote(old)) if is_same && *new == *old.settings() => old.clone(),
+                    Some(Running::Remote(old)) => {
+                        RemoteSource::start(name, *new, controls, shared, Some(old))?
+                    }
+                    _ => RemoteSource::start(name, *new, controls, shared, None)?,
+                })
             }
-            (Source::Mcp(new), Some(Running::Remote(old))) => {
-                Running::Remote(RemoteSource::start(&name, *new, shared, Some(old))?)
-            }
-            (Source::Mcp(new), _) => {
-                Running::Remote(RemoteSource::start(&name, *new, shared, None)?)
-            }
-            (Source::Local(new), Some(Running::Local(old))) if *new == old.settings => {
+            (Source::Local(new), Some(Running::Local(old))) if is_same && *new == old.settings => {
                 Running::Local(old.clone())
             }
-            (Source::Local(new), _) => Running::Local(LoadingSource::start(&name, *new, shared)),
+            (Source::Local(new), _) => {
+                Running::Local(LoadingSource::start(name, *new, controls, shared))
+            }
         };
-        sources.insert(name, source);
+        sources.insert(name.clone(), source);
     }
     Ok(sources)
+}
+
+/// Fails for a rule that matches nothing. A source that is away is checked when it comes.
+async fn verify_rules(sources: &Sources) -> Result {
+    let deadline = Instant::now() + LONG_WAIT;
+    for (name, source) in sources.iter().filter(|(_, source)| source.controls().is_selective()) {
+        let mismatch = match source {
+            Running::Remote(source) if source.settings().differs_by_caller() => None,
+            Running::Remote(source) => {
+                source.list_for_operator(deadline).await.ok().and_then(|it| it.mismatch.clone())
+            }
+            Running::Local(source) => {
+                source.settle(deadline).await;
+                source.mismatch()
+            }
+        };
+        if let Some(why) = mismatch {
+            return Err(in_source(name, format_args!("{why}")));
+        }
+    }
+    Ok(())
 }
 
 fn offer(mut server: Server, sources: &Sources, outline: &Outline, shared: &Shared) -> Server {
@@ -233,8 +300,17 @@ fn offer(mut server: Server, sources: &Sources, outline: &Outline, shared: &Shar
             }
         };
     }
-    if !outline.instructions.is_empty() {
-        server = server.instructions(&outline.instructions);
+    let mut for_all = Vec::new();
+    for (name, text) in &outline.instructions {
+        match &sources[name].controls().rules {
+            Some(rules) => {
+                server = server.instructions_under(rules.apply_to_source(), text.clone())
+            }
+            None => for_all.push(&**text),
+        }
+    }
+    if !for_all.is_empty() {
+        server = server.instructions(for_all.join("\n\n"));
     }
     let unlisted =
         UnlistedProvider::new(remotes(sources).map(|(_, source)| source.clone()).collect());
@@ -270,6 +346,26 @@ impl Running {
         }
     }
 
+    fn controls(&self) -> &Controls {
+        match self {
+            Self::Remote(source) => source.controls(),
+            Self::Local(source) => &source.controls,
+        }
+    }
+
+    /// `None` for a source whose tools are the gateway's own.
+    async fn offer(&self) -> Result<Option<Offer>> {
+        let deadline = Instant::now() + LONG_WAIT;
+        match self {
+            Self::Remote(source) => Ok(source.list_for_operator(deadline).await?.offer.clone()),
+            Self::Local(source) => {
+                source.settle(deadline).await;
+                let why = source.status().last_error.unwrap_or("it did not load in time".into());
+                Ok(source.loaded().ok_or_else(|| Error::new(why))?.offer.clone())
+            }
+        }
+    }
+
     fn status(&self) -> SourceStatus {
         match self {
             Self::Remote(source) => source.status(),
@@ -289,14 +385,13 @@ impl Outline {
                     (source.settings.instructions(), source.settings.has_prefix)
                 }
             };
-            match instructions {
-                Some(text) if has_prefix => {
-                    let prefix = crate::names::prefix(name);
-                    parts.push(format!("For the tools whose names begin with {prefix}_:\n{text}"));
-                }
-                text => parts.extend(text),
+            let Some(mut text) = instructions else { continue };
+            if has_prefix {
+                let prefix = crate::names::prefix(name);
+                text = format!("For the tools whose names begin with {prefix}_:\n{text}");
             }
+            parts.push((name.clone(), text));
         }
-        Self { instructions: parts.join("\n\n"), loaded }
+        Self { instructions: parts, loaded }
     }
 }

@@ -15,16 +15,21 @@
 
 mod backoff;
 mod config;
+mod controls;
 mod gateway;
 mod host;
 mod local;
+mod lock;
 mod loops;
 mod names;
 mod remote;
+mod sandbox;
 mod status;
 mod watch;
 
 pub use config::{Config, McpSettings, Text, file_schema, file_settings};
 pub use gateway::Gateway;
 pub use host::Host;
+pub use lock::Lock;
+pub use sandbox::{SandboxSettings, become_launcher_if_asked};
 pub use status::{SourceStatus, State, Status};

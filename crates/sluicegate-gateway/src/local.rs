@@ -2,6 +2,7 @@
 
 use crate::backoff::Backoff;
 use crate::config::{LocalKind, LocalSource};
+use crate::controls::{Controls, describe_unpinned};
 use crate::host::{Shared, log};
 use crate::names;
 use crate::status::{SourceStatus, State};
@@ -10,6 +11,8 @@ use sluicegate::{
     CallerKey, Catalog, Context, Error, Group, Origin, Provider, Result, Server, async_trait,
 };
 use sluicegate_openapi::Doctor;
+use sluicegate_rules::{Offer, UnmatchedRule};
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -18,6 +21,7 @@ use tokio_util::sync::DropGuard;
 /// It is loaded in the background, since a description at a URL may be slow or away.
 pub(crate) struct LoadingSource {
     pub(crate) settings: LocalSource,
+    pub(crate) controls: Controls,
     view: watch::Sender<View>,
     _stop: DropGuard,
 }
@@ -26,25 +30,42 @@ pub(crate) struct LoadingSource {
 struct View {
     status: SourceStatus,
     loaded: Option<Arc<Loaded>>,
+    /// Which of the operator's rules matched nothing, at the last attempt.
+    mismatch: Option<String>,
 }
 
+#[derive(Default)]
 pub(crate) struct Loaded {
     name: String,
     origin: Option<Origin>,
     pub(crate) doctor: Option<Doctor>,
+    pub(crate) offer: Option<Offer>,
+    /// The operations that are reached through search, each with whether it writes.
+    pub(crate) searched: HashMap<String, bool>,
+    /// How many tools it offers, and how many more `--writable` would.
+    tools: usize,
+    hidden: usize,
     /// Until the first request, which brings the context that checks it.
     group: Mutex<Group>,
     catalog: OnceLock<Catalog>,
 }
 
 impl LoadingSource {
-    pub(crate) fn start(name: &str, settings: LocalSource, shared: &Arc<Shared>) -> Arc<Self> {
+    pub(crate) fn start(
+        name: &str,
+        settings: LocalSource,
+        controls: Controls,
+        shared: &Arc<Shared>,
+    ) -> Arc<Self> {
         let status = SourceStatus { name: name.to_owned(), ..SourceStatus::default() };
-        let (view, stop) =
-            (watch::Sender::new(View { status, loaded: None }), shared.stopping.child_token());
-        let loading = keep_loading(settings.clone(), shared.clone(), view.clone());
+        let (view, stop) = (
+            watch::Sender::new(View { status, loaded: None, mismatch: None }),
+            shared.stopping.child_token(),
+        );
+        let loading =
+            keep_loading(settings.clone(), controls.clone(), shared.clone(), view.clone());
         tokio::spawn(stop.clone().run_until_cancelled_owned(loading));
-        Arc::new(Self { settings, view, _stop: stop.drop_guard() })
+        Arc::new(Self { settings, controls, view, _stop: stop.drop_guard() })
     }
 
     /// Waits until the first attempt to load has ended, or the deadline.
@@ -59,6 +80,10 @@ impl LoadingSource {
 
     pub(crate) fn loaded(&self) -> Option<Arc<Loaded>> {
         self.view.borrow().loaded.clone()
+    }
+
+    pub(crate) fn mismatch(&self) -> Option<String> {
+        self.view.borrow().mismatch.clone()
     }
 
     /// Gives up on a source that the server will not take.
@@ -80,21 +105,28 @@ impl View {
     fn fail(&mut self, error: &Error) {
         log(&self.status.name, format_args!("{error:?}"));
         self.loaded = None;
+        self.mismatch = UnmatchedRule::is_cause_of(error).then(|| error.to_string());
         self.status.state = State::Down;
         self.status.failures += 1;
         self.status.last_error = Some(error.to_string());
     }
 }
 
-async fn keep_loading(settings: LocalSource, shared: Arc<Shared>, view: watch::Sender<View>) {
+async fn keep_loading(
+    settings: LocalSource,
+    controls: Controls,
+    shared: Arc<Shared>,
+    view: watch::Sender<View>,
+) {
     let (mut backoff, name) = (Backoff::default(), view.borrow().status.name.clone());
     loop {
-        match load(&name, &settings, &shared).await {
-            Ok((loaded, tools, hidden)) => {
+        match load(&name, &settings, &controls, &shared).await {
+            Ok(loaded) => {
+                let Loaded { tools, hidden, .. } = loaded;
                 view.send_modify(|view| {
                     view.status =
                         SourceStatus { state: State::Ready, tools, hidden, ..view.status.clone() };
-                    view.loaded = Some(loaded.into());
+                    (view.loaded, view.mismatch) = (Some(loaded.into()), None);
                 });
                 return shared.rebuild.notify_one();
             }
@@ -104,24 +136,30 @@ async fn keep_loading(settings: LocalSource, shared: Arc<Shared>, view: watch::S
     }
 }
 
-/// Also returns how many tools it offers, and how many are hidden.
-async fn load(name: &str, source: &LocalSource, shared: &Shared) -> Result<(Loaded, usize, usize)> {
-    let (group, origin, doctor, tools, hidden) = match &source.kind {
+async fn load(
+    name: &str,
+    source: &LocalSource,
+    controls: &Controls,
+    shared: &Shared,
+) -> Result<Loaded> {
+    let mut loaded = Loaded { name: name.to_owned(), ..Loaded::default() };
+    let group = match &source.kind {
         LocalKind::Api(settings) => {
-            let mut settings = settings.clone();
+            let (mut settings, mut host) = (settings.clone(), shared.host.api.clone());
             // Two descriptions may have one title, and origins are told apart by name.
             settings.server_name.get_or_insert_with(|| name.to_owned());
-            let api = settings.load(&shared.host.api).await?;
-            for note in &api.notes {
+            (host.rules, host.pinning) = (controls.rules.clone(), controls.pinning.clone());
+            let api = settings.load(&host).await?;
+            for note in api.notes.iter().chain(&describe_unpinned(&api.tools.unpinned)) {
                 log(name, note);
             }
-            (
-                api.tools.group,
-                Some(api.origin),
-                Some(api.doctor),
-                api.tools.served,
-                api.tools.withheld,
-            )
+            if api.tools.mode == sluicegate_openapi::Mode::Search {
+                loaded.searched = api.tools.operations;
+            }
+            (loaded.origin, loaded.doctor) = (Some(api.origin), Some(api.doctor));
+            (loaded.tools, loaded.hidden) = (api.tools.served, api.tools.withheld);
+            loaded.offer = api.tools.offer.filter(|_| shared.host.records_offers);
+            api.tools.group
         }
         #[cfg(feature = "docs")]
         LocalKind::Documents(settings) => {
@@ -130,19 +168,15 @@ async fn load(name: &str, source: &LocalSource, shared: &Shared) -> Result<(Load
                 false => settings.clone().budget(shared.host.api.budget),
             };
             let group = settings.build()?.tools();
-            let tools = group.tool_count();
-            (group, None, None, tools, 0)
+            loaded.tools = group.tool_count();
+            match &controls.rules {
+                Some(rules) => rules.apply_to_documents(group)?,
+                None => group,
+            }
         }
     };
     let group = if source.has_prefix { group.prefix(&names::prefix(name)) } else { group };
-    let loaded = Loaded {
-        name: name.to_owned(),
-        origin,
-        doctor,
-        group: group.into(),
-        catalog: OnceLock::new(),
-    };
-    Ok((loaded, tools, hidden))
+    Ok(Loaded { group: group.source(name).into(), ..loaded })
 }
 
 struct LocalProvider(Arc<Loaded>);

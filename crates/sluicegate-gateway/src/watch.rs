@@ -1,5 +1,6 @@
-//! Says when a settings file should be read again.
+//! Says when a settings file, or its lock file, should be read again.
 
+use crate::lock::Lock;
 use sluicegate::Result;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,22 +8,25 @@ use std::time::Duration;
 /// Comparing contents also sees a file that an editor or Kubernetes replaces, and one on a network disk.
 const INTERVAL: Duration = Duration::from_millis(250);
 
+/// The bytes of the settings file and of its lock file, where they exist.
+pub(crate) type Contents = [Option<Vec<u8>>; 2];
+
 pub(crate) struct FileWatcher {
     path: PathBuf,
     /// As it was when it was last reported.
-    reported: Option<Vec<u8>>,
+    reported: Contents,
     /// As it was at the last look.
-    seen: Option<Vec<u8>>,
+    seen: Contents,
     #[cfg(unix)]
     hangups: tokio::signal::unix::Signal,
 }
 
 impl FileWatcher {
-    pub(crate) fn new(path: PathBuf, contents: Vec<u8>) -> Result<Self> {
+    pub(crate) fn new(path: PathBuf, contents: Contents) -> Result<Self> {
         Ok(Self {
             path,
-            reported: Some(contents),
-            seen: None,
+            seen: contents.clone(),
+            reported: contents,
             #[cfg(unix)]
             hangups: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
         })
@@ -36,7 +40,8 @@ impl FileWatcher {
             #[cfg(not(unix))]
             let is_asked =
                 tokio::time::timeout(INTERVAL, std::future::pending::<()>()).await.is_ok();
-            let before = std::mem::replace(&mut self.seen, std::fs::read(&self.path).ok());
+            let now = [&self.path, &Lock::path_for(&self.path)].map(|it| std::fs::read(it).ok());
+            let before = std::mem::replace(&mut self.seen, now);
             if is_asked || (self.seen == before && self.seen != self.reported) {
                 self.reported.clone_from(&self.seen);
                 return self.path.clone();

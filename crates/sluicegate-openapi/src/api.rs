@@ -6,9 +6,12 @@ use crate::filter::{Filter, glob, matches_all_kinds};
 use crate::operation::{Location, Operation, Plan, Slashes, plan};
 use crate::reply::{DocumentReader, Replies};
 use crate::tools::{RESERVED_NAMES, Service};
+use crate::{pins, rules};
 use http::Method;
+use sluicegate::rules::ItemRules;
 use sluicegate::{Error, Group, Origin, Result};
-use std::collections::HashSet;
+use sluicegate_rules::{AppliedRules, Offer, Pinning, RuleSet};
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 /// Up to this many operations each get a tool. More would crowd a model's context.
@@ -42,6 +45,8 @@ pub struct Api {
     is_writable: bool,
     budget: usize,
     documents: Option<Arc<dyn DocumentReader>>,
+    rules: Option<RuleSet>,
+    pinning: Pinning,
 }
 
 /// The tools of an API, and what became of its operations.
@@ -59,6 +64,14 @@ pub struct Tools {
     pub filtered: usize,
     /// One line for each operation that cannot be served, saying why.
     pub skipped: Vec<String>,
+    /// Lines for the operator, on how far each fixed argument reaches.
+    pub notes: Vec<String>,
+    /// What the API offers, unless [pinning](Api::pinning) is off.
+    pub offer: Option<Offer>,
+    /// The operations that are withheld because they differ from their pins.
+    pub unpinned: Vec<String>,
+    /// Each served operation's name, and whether it writes.
+    pub operations: HashMap<String, bool>,
     pub(crate) probes: Vec<Probe>,
 }
 
@@ -76,6 +89,8 @@ impl Api {
             is_writable: false,
             budget: DEFAULT_BUDGET,
             documents: None,
+            rules: None,
+            pinning: Pinning::Off,
         }
     }
 
@@ -137,6 +152,17 @@ impl Api {
         Self { documents: Some(reader), ..self }
     }
 
+    /// Puts each operation under an operator's rules, whichever tool runs it. An operation that a
+    /// `write` list covers is served even if the API is not [`writable`](Self::writable).
+    pub fn rules(self, rules: RuleSet) -> Self {
+        Self { rules: Some(rules), ..self }
+    }
+
+    /// Records what the API offers, or withholds what differs from an earlier record.
+    pub fn pinning(self, pinning: Pinning) -> Self {
+        Self { pinning, ..self }
+    }
+
     /// Plans every operation, and makes the tools.
     pub fn build(mut self) -> Result<Tools> {
         if self.budget < MIN_BUDGET {
@@ -162,17 +188,62 @@ impl Api {
         });
         let filtered = planned - operations.len();
         skipped.extend(keep_one_server(&mut operations));
-        let withheld = operations.extract_if(.., |operation| operation.writes && !self.is_writable);
+        let notes = match &self.rules {
+            Some(rules) => rules::apply(rules, &self.description, &self.origin, &mut operations)?,
+            None => Vec::new(),
+        };
+        let offer =
+            (self.pinning != Pinning::Off).then(|| pins::offer(&self.description, &operations));
+        let withheld = operations.extract_if(.., |operation| {
+            let is_allowed = operation.rules.as_ref().is_some_and(|rules| rules.allows_writing());
+            operation.writes && !self.is_writable && !is_allowed
+        });
         let withheld_names: HashSet<_> = withheld.map(|operation| operation.name).collect();
-        let (served, withheld) = (operations.len(), withheld_names.len());
-        let mode = self.mode.unwrap_or(if served > MAX_LISTED { Mode::Search } else { Mode::Each });
+        let (mut title, mut unpinned) = (self.description.title().to_owned(), Vec::new());
+        if let (Some(offer), Pinning::To(pins)) = (&offer, &self.pinning) {
+            title = pins.instructions.clone().unwrap_or("the API".into());
+            unpinned = withhold(&mut operations, &pins::unpinned(offer, pins));
+        }
+        let is_large = operations.len() > MAX_LISTED;
+        let mode = self.mode.unwrap_or(if is_large { Mode::Search } else { Mode::Each });
 
+        let (served, withheld) = (operations.len() - unpinned.len(), withheld_names.len());
+        let names = operations.iter().map(|it| (it.name.clone(), it.writes)).collect();
         let probes = Probe::choose(&operations);
         let replies = Replies::new(self.budget, self.documents);
+        let upstream = self.origin.name();
         let service =
-            Service::new(self.description, operations, withheld_names, replies, self.origin.name());
-        Ok(Tools { group: service.group(mode), mode, served, withheld, filtered, skipped, probes })
+            Service::new(self.description, title, operations, withheld_names, replies, upstream);
+        let group = service.group(mode);
+        Ok(Tools {
+            group,
+            mode,
+            served,
+            withheld,
+            filtered,
+            skipped,
+            notes,
+            offer,
+            unpinned,
+            operations: names,
+            probes,
+        })
     }
+}
+
+/// Returns those of the sorted `names` that would have been served.
+fn withhold(operations: &mut [Operation], names: &[&str]) -> Vec<String> {
+    let (open, unpinned) = (Arc::new(AppliedRules::default()), AppliedRules::unpinned());
+    let mut withheld = Vec::new();
+    for operation in operations.iter_mut().filter(|_| !names.is_empty()) {
+        if names.binary_search(&&*operation.name).is_ok() {
+            operation.rules = Some(unpinned.clone());
+            withheld.push(operation.name.clone());
+        } else {
+            operation.rules.get_or_insert_with(|| open.clone());
+        }
+    }
+    withheld
 }
 
 /// Only a POST can become a read, so that `*search*` does not catch `deleteSavedSearch`.

@@ -11,6 +11,7 @@ use sluicegate::auth::Issuer;
 use sluicegate::egress::{ClientBuilder, Url};
 use sluicegate::upstream::{Linker, Place};
 use sluicegate::{Error, Explain, Origin, Result};
+use sluicegate_rules::{Pinning, RuleSet};
 use std::sync::Arc;
 
 /// What an API takes from the server that it is part of.
@@ -29,6 +30,10 @@ pub struct Host {
     pub budget: usize,
     /// For giving a reply such as a PDF as text.
     pub documents: Option<Arc<dyn DocumentReader>>,
+    /// The operator's rules for this API.
+    pub rules: Option<RuleSet>,
+    /// What this API is pinned to.
+    pub pinning: Pinning,
 }
 
 impl Default for Host {
@@ -40,6 +45,8 @@ impl Default for Host {
             writable: false,
             budget: DEFAULT_BUDGET,
             documents: None,
+            rules: None,
+            pinning: Pinning::Off,
         }
     }
 }
@@ -80,6 +87,7 @@ impl Settings {
         let origin = self.origin(Origin::new(&name, &base_url)?, &credentials, host)?;
 
         let mut tools = self.api(Api::new(description, &origin), host).build()?;
+        notes.append(&mut tools.notes);
         notes.extend(
             tools.skipped.iter().map(|line| format!("skipped {}", line.replace('\n', " "))),
         );
@@ -230,7 +238,10 @@ impl Settings {
         if let Some(reader) = &host.documents {
             api = api.documents(reader.clone());
         }
-        api.writable(host.writable).budget(host.budget)
+        if let Some(rules) = &host.rules {
+            api = api.rules(rules.clone());
+        }
+        api.pinning(host.pinning.clone()).writable(host.writable).budget(host.budget)
     }
 }
 

@@ -50,6 +50,7 @@ impl Audit {
             return;
         }
         let (caller, record) = (self.caller.as_deref(), &self.record);
+        let late_item = record.late_item();
         let (source, operation) = (record.source(), record.operation());
         let (decision, upstream) = (record.decision(), record.upstream());
         let credential = self.credential.map(|digest| format!("{digest:016x}"));
@@ -75,12 +76,12 @@ impl Audit {
             issuer = Some(caller.map_or("", |caller| caller.issuer())),
             credential = credential.as_deref(),
             client = self.client.as_deref(),
-            client_id = self.caller.as_ref().and_then(|caller| caller.downcast::<sluicegate::auth::BasicClaims>()?.token["client_id"].as_str()),
+            client_id = caller.and_then(|caller| caller.client_id()),
             address = address.as_deref(),
             request_id = id.as_deref().map(shortened),
             method = Some(&*self.method),
             source = source.as_deref(),
-            item = Some(&*self.item),
+            item = Some(late_item.as_deref().unwrap_or(&self.item)),
             operation = operation.as_deref(),
             decision = decision.as_ref().map(|it| if it.is_allowed { "allow" } else { "deny" }),
             reason = decision.as_ref().map(|it| &*it.reason).filter(|reason| !reason.is_empty()),

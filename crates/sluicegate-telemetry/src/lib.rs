@@ -100,7 +100,8 @@ impl Observer for Telemetry {
             }
             #[cfg(feature = "metrics")]
             if let Some(measurement) = measurement {
-                let item = audit.record.operation().unwrap_or(audit.item);
+                let item =
+                    audit.record.operation().or(audit.record.late_item()).unwrap_or(audit.item);
                 measurement.end(&audit.method, &item, outcome, duration);
             }
         };

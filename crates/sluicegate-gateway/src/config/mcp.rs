@@ -1,11 +1,14 @@
 //! The settings of a source that is an MCP server.
 
+use crate::sandbox::SandboxSettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value;
 use sluicegate::egress::{AddressClass, Url};
 use sluicegate::http::{HeaderName, HeaderValue};
 use sluicegate::upstream::LinkSettings;
 use sluicegate::{Error, Explain, Result, SecretSource};
+use sluicegate_rules::{Fixed, FixedValue, inline_table};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -72,6 +75,9 @@ pub struct McpSettings {
     /// Over HTTP too, show the command its callers' roots, which may widen what it lets them read
     #[arg(long)]
     pub roots: bool,
+    /// On Linux, hold the command to these folders and hosts, as in '{ read = ["/srv"], network = ["example.com"] }'
+    #[arg(long, value_name = "TABLE", num_args = 0..=1, default_missing_value = "{}", value_parser = inline_table::<SandboxSettings>)]
+    pub sandbox: Option<SandboxSettings>,
     /// Only the tools with this name; * stands for anything
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub name: Vec<String>,
@@ -123,6 +129,9 @@ pub(crate) struct McpSource {
     pub(crate) address: Address,
     pub(crate) forwards: Vec<Forward>,
     pub(crate) link: Option<AccountLink>,
+    /// The fixed headers whose values differ by caller.
+    pub(crate) claim_headers: Vec<Fixed>,
+    pub(crate) sandbox: Option<SandboxSettings>,
     pub(crate) has_prefix: bool,
     /// Whether each caller has a connection of their own from the start.
     pub(crate) is_per_caller: bool,
@@ -187,6 +196,8 @@ impl McpSettings {
             address,
             forwards: forwards.collect::<Result<_>>()?,
             link: self.account_link(is_command)?,
+            claim_headers: Vec::new(),
+            sandbox: self.sandbox.as_ref().map(SandboxSettings::resolve).transpose()?,
             has_prefix: self.prefix.unwrap_or(true),
             is_per_caller: self.per_caller || !self.forward_header.is_empty() || self.link.is_set(),
             max_callers: self.max_callers.unwrap_or(if is_command { 32 } else { 1024 }),
@@ -240,9 +251,10 @@ impl McpSettings {
     }
 
     fn url_address(&self, url: &str) -> Result<Address> {
-        if !self.env.is_empty() || self.cwd.is_some() || self.inherit_env {
+        if !self.env.is_empty() || self.cwd.is_some() || self.inherit_env || self.sandbox.is_some()
+        {
             return Err(Error::new(
-                "env, inherit_env and cwd are for a command; a url takes headers",
+                "env, inherit_env, cwd and sandbox are for a command; a url takes headers",
             ));
         }
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -274,6 +286,43 @@ impl McpSettings {
 impl McpSource {
     pub(crate) fn is_command(&self) -> bool {
         matches!(self.address, Address::Command { .. })
+    }
+
+    /// Where each of a caller's credentials goes: their forwarded headers, or their linked token.
+    pub(crate) fn credential_places(&self) -> impl Iterator<Item = &Forward> {
+        self.forwards.iter().chain(self.link.as_ref().map(|link| &link.token))
+    }
+
+    /// Whether the server is told who is calling, and so may list other items to each caller.
+    pub(crate) fn differs_by_caller(&self) -> bool {
+        !self.forwards.is_empty() || self.link.is_some() || !self.claim_headers.is_empty()
+    }
+
+    /// Adds a header that the operator has fixed.
+    pub(crate) fn fix_header(&mut self, fixed: &Fixed) -> Result {
+        let name = header_name(&fixed.name)?;
+        let is_forwarded = |forward: &Forward| match &forward.place {
+            Place::Header(other) => *other == name,
+            _ => name == "authorization",
+        };
+        let holds_credential = self.credential_places().any(is_forwarded);
+        let Address::Url { headers, .. } = &mut self.address else {
+            return Err(Error::new("fixed_header is for a url; a command takes env"));
+        };
+        if holds_credential || headers.iter().any(|(other, _)| *other == name) {
+            return Err(Error::new(format!(
+                "the {name} header is fixed, and is also sent otherwise"
+            )));
+        }
+        match &fixed.value {
+            FixedValue::Constant(Value::String(text)) => headers.push((name, text.clone())),
+            FixedValue::Constant(other) => headers.push((name, other.to_string())),
+            FixedValue::Claim { .. } => {
+                self.claim_headers.push(fixed.clone());
+                self.is_per_caller = true;
+            }
+        }
+        Ok(())
     }
 
     /// Whether the filters let a tool through, by its own name.

@@ -9,9 +9,14 @@ pub(crate) use mcp::{Address, McpSource, Place};
 pub use mcp::{McpSettings, Text};
 pub use toml_file::{file_schema, file_settings};
 
+use crate::lock::Lock;
 use crate::names;
+use crate::watch::Contents;
+use schemars::JsonSchema;
+use serde::Deserialize;
 use sluicegate::egress::text::decode;
 use sluicegate::{Error, Explain, Result};
+use sluicegate_rules::RuleSettings;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -20,10 +25,23 @@ pub struct Config {
     pub(crate) sources: BTreeMap<String, Source>,
     /// What a client's file says that cannot be honoured.
     pub(crate) notes: Vec<String>,
-    /// The file, and what it held.
-    pub(crate) file: Option<(PathBuf, Vec<u8>)>,
+    /// The rules of the sources that have any.
+    pub(crate) controls: BTreeMap<String, ControlSettings>,
+    pub(crate) lock: Option<Lock>,
+    /// The file, and what it and its lock file held.
+    pub(crate) file: Option<(PathBuf, Contents)>,
     /// The settings that only a restart applies, in a form to compare.
     pub(crate) serving: toml::Table,
+}
+
+/// The keys that every kind of source takes.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct ControlSettings {
+    #[serde(flatten)]
+    pub(crate) rules: RuleSettings,
+    /// Whether the lock file holds for this source [default: true]
+    pub(crate) pin: Option<bool>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -96,7 +114,33 @@ impl Config {
             client_file::parse(&text, path)
         };
         let config = config.and_then(Self::checked).map_err(|error| in_file(path, &error))?;
-        Ok(Self { file: Some((path.to_owned(), bytes)), ..config })
+        config.check_sandboxes(path).map_err(|error| in_file(path, &error))?;
+        let lock_path = Lock::path_for(path);
+        let lock_bytes = Lock::read_bytes(&lock_path)?;
+        let lock = lock_bytes.as_deref().map(Lock::parse).transpose();
+        let lock = lock.map_err(|error| in_file(&lock_path, &error))?;
+        Ok(Self { lock, file: Some((path.to_owned(), [Some(bytes), lock_bytes])), ..config })
+    }
+
+    /// What the sources are pinned to, if the file has a lock file.
+    pub fn lock(&self) -> Option<&Lock> {
+        self.lock.as_ref()
+    }
+
+    /// A server that could rewrite the file could let itself out, at the next reload.
+    fn check_sandboxes(&self, path: &Path) -> Result {
+        let places = [path.canonicalize()?, std::path::absolute(path)?];
+        for (name, source) in &self.sources {
+            if let Source::Mcp(source) = source
+                && let Some(sandbox) = &source.sandbox
+                && places.iter().any(|place| sandbox.may_write(place))
+            {
+                return Err(Error::new(format!(
+                    "the sandbox of {name} may write to the folder that holds this file; give it a folder of its own"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Whether a file is one of ours, which may also hold serving settings.
@@ -105,7 +149,14 @@ impl Config {
     }
 
     fn of(sources: BTreeMap<String, Source>) -> Self {
-        Self { sources, notes: Vec::new(), file: None, serving: toml::Table::new() }
+        Self {
+            sources,
+            notes: Vec::new(),
+            controls: BTreeMap::new(),
+            lock: None,
+            file: None,
+            serving: toml::Table::new(),
+        }
     }
 
     fn checked(self) -> Result<Self> {

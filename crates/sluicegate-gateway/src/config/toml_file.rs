@@ -1,7 +1,7 @@
 //! The gateway's own file: serving settings at the top, and a table for each source.
 
 use super::mcp::McpSettings;
-use super::{Config, LocalKind, LocalSource, Source, in_file, read_bytes};
+use super::{Config, ControlSettings, LocalKind, LocalSource, Source, in_file, read_bytes};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
@@ -36,6 +36,10 @@ pub fn file_schema<T: JsonSchema>() -> Value {
         let mut schema = schema(&mut generator).to_value();
         schema["required"] = json!([key]);
         schema["properties"]["prefix"] = prefix.clone();
+        let controls = ControlSettings::json_schema(&mut generator).to_value();
+        for (key, setting) in controls["properties"].as_object().into_iter().flatten() {
+            schema["properties"][key] = setting.clone();
+        }
         schema
     };
     let kinds = [
@@ -71,11 +75,21 @@ pub(super) fn parse(text: &str) -> Result<Config> {
     let mut config = Config::of(BTreeMap::new());
     if let Some(sources) = top.get_mut().remove(SOURCES) {
         for (name, table) in file.as_table(sources)?.into_inner() {
+            let mut table = file.as_table(table)?;
+            config
+                .controls
+                .insert(name.get_ref().to_string(), file.controls(name.span(), &mut table)?);
             config.sources.insert(name.get_ref().to_string(), file.source(name.span(), table)?);
         }
     }
     config.serving = file.decode(top)?;
     Ok(config)
+}
+
+/// The schema of each key.
+fn keys_of<T: JsonSchema>() -> serde_json::Map<String, Value> {
+    let schema = SchemaGenerator::default().into_root_schema_for::<T>().to_value();
+    schema["properties"].as_object().cloned().unwrap_or_default()
 }
 
 /// The text of a file, for errors that point into it.
@@ -102,8 +116,22 @@ impl<'a> File<'a> {
         self.settings(top)
     }
 
-    fn source(self, name: Range<usize>, table: Spanned<DeValue<'a>>) -> Result<Source> {
-        let mut table = self.as_table(table)?;
+    /// Takes the keys that every kind of source has out of its table.
+    fn controls(
+        self,
+        name: Range<usize>,
+        table: &mut Spanned<DeTable<'a>>,
+    ) -> Result<ControlSettings> {
+        let known = keys_of::<ControlSettings>();
+        let all = std::mem::take(table.get_mut()).into_iter();
+        let (own, others) = all.partition(|(key, _)| known.contains_key(key.get_ref().as_ref()));
+        *table.get_mut() = others;
+        let controls: ControlSettings = self.settings(Spanned::new(table.span(), own))?;
+        controls.rules.clone().build().map_err(|error| self.at(name, &format!("{error:?}")))?;
+        Ok(controls)
+    }
+
+    fn source(self, name: Range<usize>, mut table: Spanned<DeTable<'a>>) -> Result<Source> {
         let keys = table.get_mut();
         let kinds = ["command", "url", "openapi", DOCUMENTS];
         let kind = match Vec::from_iter(kinds.into_iter().filter(|key| keys.contains_key(*key)))[..]
@@ -147,12 +175,15 @@ impl<'a> File<'a> {
 
     /// Tries each key alone first, since serde neither refuses nor locates those of a flattened struct.
     fn settings<T: DeserializeOwned + JsonSchema>(self, table: Spanned<DeTable<'a>>) -> Result<T> {
-        let schema = SchemaGenerator::default().into_root_schema_for::<T>().to_value();
-        let known = schema["properties"].as_object().cloned().unwrap_or_default();
+        let known = keys_of::<T>();
         for (key, value) in table.get_ref() {
             let name: &str = key.get_ref();
             if !known.contains_key(name) {
-                let nearest = known.keys().min_by_key(|known| strsim::levenshtein(known, name));
+                let controls = keys_of::<ControlSettings>();
+                let nearest = known
+                    .keys()
+                    .chain(controls.keys())
+                    .min_by_key(|known| strsim::levenshtein(known, name));
                 let nearest = nearest.filter(|known| strsim::jaro(known, name) > 0.8);
                 let hint =
                     nearest.map(|known| format!("; did you mean {known}?")).unwrap_or_default();

@@ -2,7 +2,9 @@
 
 use super::connection::{Audience, Connection};
 use crate::config::{Address, McpSource, Place};
+use crate::controls::Controls;
 use crate::host::{Shared, log};
+use crate::sandbox::Sandbox;
 use crate::{loops, names};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -19,13 +21,21 @@ pub(super) struct Dialer {
     /// What its names begin with, if they are changed.
     pub(super) prefix: Option<String>,
     pub(super) settings: McpSource,
+    pub(super) controls: Controls,
+    /// What the log last said of its rules and pins.
+    pub(super) reported: Mutex<Vec<String>>,
     pub(super) shared: Arc<Shared>,
     /// One pool of HTTP connections, for every link.
     http: Option<egress::Client>,
 }
 
 impl Dialer {
-    pub(super) fn new(name: &str, settings: McpSource, shared: Arc<Shared>) -> Result<Self> {
+    pub(super) fn new(
+        name: &str,
+        settings: McpSource,
+        controls: Controls,
+        shared: Arc<Shared>,
+    ) -> Result<Self> {
         let http = match &settings.address {
             Address::Url { url, .. } => {
                 Some(shared.host.flags.egress().settings()?.allow_origin(url.as_str()).build()?)
@@ -33,7 +43,21 @@ impl Dialer {
             Address::Command { .. } => None,
         };
         let prefix = settings.has_prefix.then(|| names::prefix(name));
-        Ok(Self { name: name.to_owned(), prefix, settings, shared, http })
+        Ok(Self {
+            name: name.to_owned(),
+            prefix,
+            settings,
+            controls,
+            reported: Mutex::default(),
+            shared,
+            http,
+        })
+    }
+
+    /// The sandbox of one process, if the source has one.
+    pub(super) fn open_sandbox(&self) -> Result<Option<Sandbox>> {
+        let Some(settings) = &self.settings.sandbox else { return Ok(None) };
+        Sandbox::open(&self.name, settings, self.shared.host.flags.egress().settings()?).map(Some)
     }
 
     /// A local server may take roots as leave to read there, which a remote caller must not grant.
@@ -42,10 +66,11 @@ impl Dialer {
             || !matches!(self.settings.address, Address::Command { takes_roots: false, .. })
     }
 
-    /// `credentials` holds a caller's value for each forwarded header, or their linked token.
+    /// `credentials` holds a caller's value for each credential, and then for each claim.
     pub(super) async fn connect(
         &self,
         credentials: &[String],
+        sandbox: Option<&Sandbox>,
     ) -> sluicegate_client::Result<Connection> {
         let audience = Audience::<Ask>::new(self.shared.host.flags.behind_gateway);
         let audience = Arc::new(Mutex::new(audience));
@@ -53,7 +78,7 @@ impl Dialer {
         let takes_roots = self.takes_roots();
         // An older server hears of capabilities once, before any caller is known.
         let mut client = self
-            .client(credentials)
+            .client(credentials, sandbox)
             .name("sluicegate", env!("CARGO_PKG_VERSION"))
             .capability("sampling", json!({ "tools": {} }))
             .capability("extensions", json!({ APPS: apps_settings() }))
@@ -78,17 +103,21 @@ impl Dialer {
         Ok(Connection { revision: client.revision(), client, audience, has_served: false.into() })
     }
 
-    fn client(&self, credentials: &[String]) -> ClientBuilder {
-        let linked = self.settings.link.as_ref().map(|link| &link.token);
-        let forwarded = self.settings.forwards.iter().chain(linked).zip(credentials);
+    fn client(&self, credentials: &[String], sandbox: Option<&Sandbox>) -> ClientBuilder {
+        let forwarded = self.settings.credential_places().zip(credentials);
         match &self.settings.address {
             Address::Command { words, env, inherits_env, cwd, .. } => {
                 let name = self.name.clone();
-                let mut command = Command::new(&words[0])
-                    .args(&words[1..])
-                    .on_stderr(move |line| log(&name, line));
+                let mut command = match sandbox {
+                    Some(_) => Command::new(Sandbox::LAUNCHER).args(words),
+                    None => Command::new(&words[0]).args(&words[1..]),
+                };
+                command = command.on_stderr(move |line| log(&name, line));
                 if *inherits_env {
                     command = without_own_settings(command);
+                }
+                for (name, value) in sandbox.into_iter().flat_map(Sandbox::environment) {
+                    command = command.env(name, value);
                 }
                 if let Some(folder) = cwd {
                     command = command.current_dir(folder);
@@ -121,7 +150,11 @@ impl Dialer {
                             .header(AUTHORIZATION, format!("Bearer {}", without_scheme(value))),
                     };
                 }
-                let has_credential = !credentials.is_empty()
+                let claims = credentials.iter().skip(self.settings.credential_places().count());
+                for (fixed, value) in self.settings.claim_headers.iter().zip(claims) {
+                    client = client.header(&fixed.name, value);
+                }
+                let has_credential = self.settings.credential_places().next().is_some()
                     || headers.iter().any(|(name, _)| name == AUTHORIZATION);
                 let signs_in = !has_credential && (*uses_login || self.shared.has_one_caller());
                 match (self.shared.host.oauth.clone().filter(|_| signs_in), &self.http) {

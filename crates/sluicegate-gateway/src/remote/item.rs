@@ -65,6 +65,9 @@ impl RemoteItem {
             let outcome = call.run(self.params(request), self.needs_task).await;
             let may_have_written = !self.is_read_only && call.was_taken_up.load(Relaxed);
             drop(call);
+            if !source.settings().is_command() {
+                record_status(request, &outcome);
+            }
             let error = match outcome {
                 Ok(result) => {
                     connection.has_served.store(true, Relaxed);
@@ -142,6 +145,17 @@ impl RemoteItem {
             }
         }
         params
+    }
+}
+
+fn record_status(request: &RelayRequest, outcome: &Result<Relayed, ForwardError>) {
+    let status = match outcome {
+        Ok(_) => Some(200),
+        Err(ForwardError::Source(error)) => error.status().or(error.rpc().map(|_| 200)),
+        Err(ForwardError::Gateway(_)) => None,
+    };
+    if let Some(status) = status {
+        request.record_status(status);
     }
 }
 

@@ -5,7 +5,9 @@ use crate::{loops, names};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use sluicegate::ListKind;
+use sluicegate::rules::ItemRules;
 use sluicegate_client::{Client, Definition, ErrorKind, RawJson, Result};
+use sluicegate_rules::{AppliedRules, Offer};
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, LazyLock};
@@ -20,9 +22,13 @@ pub(crate) struct Listing {
     pub(super) problems: Vec<String>,
     /// Equal for listings with the same items, which then share a catalog.
     pub(super) digest: u64,
+    /// Which of the operator's rules matches nothing in it.
+    pub(crate) mismatch: Option<String>,
+    /// Is there if the source is about to be pinned.
+    pub(crate) offer: Option<Offer>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(super) struct Item {
     pub(super) kind: ListKind,
     /// The name or URI that callers use.
@@ -33,6 +39,22 @@ pub(super) struct Item {
     pub(super) is_read_only: bool,
     /// Whether an older server runs it only as a task.
     pub(super) needs_task: bool,
+    /// The definition as the source wrote it.
+    pub(super) written: RawJson,
+    pub(super) rules: Option<Arc<AppliedRules>>,
+}
+
+impl Item {
+    fn is_withheld(&self) -> bool {
+        self.rules.as_ref().is_some_and(|rules| rules.is_withheld())
+    }
+}
+
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        (self.kind, &self.key, &self.written, self.is_withheld())
+            == (other.kind, &other.key, &other.written, other.is_withheld())
+    }
 }
 
 impl Listing {
@@ -56,9 +78,8 @@ impl Listing {
                 Err(error) => return Err(error),
             }
         }
-        let parts = items.iter().map(|item| {
-            (item.kind.member(), &item.own_key, item.needs_task, item.definition.as_bytes())
-        });
+        let parts =
+            items.iter().map(|item| (item.kind.member(), &item.own_key, item.written.as_bytes()));
         Ok(Self {
             digest: digest(Vec::from_iter(parts)),
             items,
@@ -66,6 +87,8 @@ impl Listing {
             offers_resources: server.offers("resources"),
             gateways: loops::gateways_behind(client).await,
             problems,
+            mismatch: None,
+            offer: None,
         })
     }
 
@@ -75,9 +98,16 @@ impl Listing {
 
     /// How many tools are offered, and how many are hidden.
     pub(super) fn count_tools(&self, is_writable: bool) -> (usize, usize) {
-        let offered =
-            self.of(ListKind::Tools).filter(|tool| is_writable || tool.is_read_only).count();
-        (offered, self.of(ListKind::Tools).count() - offered)
+        let (mut offered, mut hidden) = (0, 0);
+        for tool in self.of(ListKind::Tools).filter(|tool| !tool.is_withheld()) {
+            let is_allowed = tool.rules.as_ref().is_some_and(|rules| rules.allows_writing());
+            if is_writable || tool.is_read_only || is_allowed {
+                offered += 1;
+            } else {
+                hidden += 1;
+            }
+        }
+        (offered, hidden)
     }
 }
 
@@ -146,7 +176,8 @@ fn adapt(kind: ListKind, mut definitions: Vec<Definition>, dialer: &Dialer) -> V
             members.remove("execution");
         }
         let key = new_name.unwrap_or_else(|| own_key.clone());
-        Item { kind, key, own_key, definition: members.into(), is_read_only, needs_task }
+        let (written, definition) = (definition.json().clone(), members.into());
+        Item { kind, key, own_key, definition, is_read_only, needs_task, written, rules: None }
     };
     definitions.iter().map(adapt_one).collect()
 }

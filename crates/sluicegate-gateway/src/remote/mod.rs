@@ -14,6 +14,7 @@ mod link;
 mod listing;
 mod pool;
 mod provider;
+mod screen;
 mod source;
 mod supervisor;
 mod task;

@@ -9,7 +9,11 @@ use super::supervisor::{FIRST_LIST_WAIT, START_WAIT};
 use crate::host::log;
 use hashlink::LruCache;
 use parking_lot::Mutex;
-use sluicegate::{CallerKey, Catalog, Context, Error, Group, Provider, Result, async_trait};
+use sluicegate::rules::{ItemRules, Requester};
+use sluicegate::{
+    CallerKey, Catalog, Context, Error, Group, Provider, Result, RpcError, async_trait,
+};
+use sluicegate_rules::RuleSet;
 use std::sync::Arc;
 
 /// Callers mostly see the same few listings.
@@ -62,17 +66,48 @@ impl RemoteProvider {
         })
     }
 
+    /// Whether this is a list for a caller whom the rules let use nothing here. That list is empty.
+    /// Any other request fails, and the audit log is told why.
+    fn is_closed_list(&self, context: &Context) -> bool {
+        let (caller, rules) = (Requester::of(context), self.source.controls().rules.as_ref());
+        caller.record_source(&self.source.dialer.name);
+        rules.is_some_and(|rules| rules.admit_to_any(caller).is_err())
+            && context.subject().is_empty()
+    }
+
+    /// Offers a tool of the gateway's own to whoever may use any of the source's.
+    fn for_any_caller(&self, group: Group) -> Group {
+        let group = group.source(&self.source.dialer.name);
+        match &self.source.controls().rules {
+            Some(rules) => group.under(Arc::new(AnyCaller(rules.clone()))),
+            None => group,
+        }
+    }
+
     fn compile(&self, listing: &Listing, context: &Context) -> Result<Catalog> {
         let mut group = Group::new();
         for item in &listing.items {
             let relay = Arc::new(RemoteItem::new(self.source.clone(), item));
-            group = group.relayed(item.kind, item.definition.parse()?, relay);
+            let one = Group::new().relayed(item.kind, item.definition.parse()?, relay);
+            group = group.merge(match &item.rules {
+                Some(rules) => one.under(rules.clone()),
+                None => one,
+            });
         }
+        let group = group.source(&self.source.dialer.name);
         let (catalog, skipped) = Catalog::skipping_invalid(group, context);
         for error in skipped {
             log(&self.source.dialer.name, format_args!("{:.400}", error.to_string()));
         }
         Ok(catalog)
+    }
+}
+
+struct AnyCaller(RuleSet);
+
+impl ItemRules for AnyCaller {
+    fn admit(&self, caller: Requester<'_>) -> Result<(), RpcError> {
+        self.0.admit_to_any(caller)
     }
 }
 
@@ -86,8 +121,8 @@ impl Provider for RemoteProvider {
         };
         let listing = match offer {
             Ok(Offer::Listing(listing)) => listing,
-            Ok(Offer::LinkTool(group)) => return Catalog::new(group, context),
-            Err(error) if is_needed => return Err(error),
+            Ok(Offer::LinkTool(group)) => return Catalog::new(self.for_any_caller(group), context),
+            Err(error) if is_needed && !self.is_closed_list(context) => return Err(error),
             Err(_) => return Ok(Catalog::default()),
         };
         let mut catalogs = self.catalogs.lock();

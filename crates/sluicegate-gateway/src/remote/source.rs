@@ -8,10 +8,12 @@ use super::listing::Listing;
 use super::pool::{Key, Pool};
 use super::supervisor::Failure;
 use crate::config::{Address, McpSource};
+use crate::controls::Controls;
 use crate::host::Shared;
 use crate::status::{SourceStatus, State};
 use parking_lot::Mutex;
-use sluicegate::{CallerKey, Context, Error, Forwarded, FromContext, Rejection, Result};
+use sluicegate::rules::Requester;
+use sluicegate::{CallerKey, Context, Error, Forwarded, FromContext, Rejection, Result, Secret};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
@@ -31,10 +33,11 @@ impl RemoteSource {
     pub(crate) fn start(
         name: &str,
         settings: McpSource,
+        controls: Controls,
         shared: &Arc<Shared>,
         replaced: Option<&Self>,
     ) -> Result<Arc<Self>> {
-        let dialer = Arc::new(Dialer::new(name, settings, shared.clone())?);
+        let dialer = Arc::new(Dialer::new(name, settings, controls, shared.clone())?);
         let account = Account::of(&dialer)?;
         let shared_link = (!dialer.settings.is_per_caller).then(|| Link::start(&dialer, None));
         if let Some((new, old)) =
@@ -50,6 +53,38 @@ impl RemoteSource {
 
     pub(crate) fn settings(&self) -> &McpSource {
         &self.dialer.settings
+    }
+
+    pub(crate) fn controls(&self) -> &Controls {
+        &self.dialer.controls
+    }
+
+    /// What the source lists to the operator, whose credentials come from the environment.
+    pub(crate) async fn list_for_operator(&self, deadline: Instant) -> Result<Arc<Listing>> {
+        let mut credentials = Vec::new();
+        for forward in &self.settings().forwards {
+            let variable = forward.header.to_ascii_uppercase().replace('-', "_");
+            let value = Secret::from_env(&format!("SLUICEGATE_HEADER_{variable}"))?;
+            credentials.push(value.expose().to_owned());
+        }
+        if self.account.is_some() {
+            let variable = self
+                .dialer
+                .name
+                .to_ascii_uppercase()
+                .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+            credentials.push(
+                Secret::from_env(&format!("SLUICEGATE_LINK_{variable}"))?.expose().to_owned(),
+            );
+        }
+        let link = self.shared_link.clone();
+        let link = link.unwrap_or_else(|| Link::start(&self.dialer, Some(credentials)));
+        link.first_attempt(deadline).await;
+        let view = link.view();
+        view.listing.clone().ok_or_else(|| match &view.failure {
+            Some(failure) => Error::new(self.conceal(&failure.message)),
+            None => Error::new("it did not start in time"),
+        })
     }
 
     /// The shared link, if every caller may use it. An older server's session is never shared.
@@ -73,6 +108,10 @@ impl RemoteSource {
         if let Some(link) = self.link_for_all() {
             return Ok(link.clone());
         }
+        // A process or a session is not spent on a caller who may use nothing in it.
+        if let Some(rules) = &self.controls().rules {
+            rules.admit_to_any(Requester::of(context).unrecorded())?;
+        }
         let mut key =
             Key { owner: Owner::of(context), credentials: self.credentials(context).await? };
         // A process is dear, so a caller who can be told from others has one for all their sessions.
@@ -89,16 +128,19 @@ impl RemoteSource {
     }
 
     async fn credentials(&self, context: &Context) -> Result<Vec<String>> {
-        if let Some(account) = &self.account {
-            return Ok(vec![account.token(context).await?]);
+        let (settings, mut values) = (self.settings(), Vec::new());
+        for forward in &settings.forwards {
+            let value =
+                Forwarded::from_context(context)?.require(&forward.header, &self.dialer.name)?;
+            values.push(value.expose().to_owned());
         }
-        let forwarded = Forwarded::from_context(context)?;
-        let values = self
-            .settings()
-            .forwards
-            .iter()
-            .map(|forward| forwarded.require(&forward.header, &self.dialer.name));
-        values.map(|value| Ok(value?.expose().to_owned())).collect()
+        if let Some(account) = &self.account {
+            values.push(account.token(context).await?);
+        }
+        for fixed in &settings.claim_headers {
+            values.push(fixed.header_value(Requester::of(context).unrecorded())?);
+        }
+        Ok(values)
     }
 
     /// What a caller is told of a failure. Only a refusal of their own credential becomes a status.

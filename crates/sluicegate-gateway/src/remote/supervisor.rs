@@ -3,6 +3,7 @@
 use super::connection::Connection;
 use super::dial::Dialer;
 use super::listing::{Item, Listing, capability};
+use super::screen::{log_changes, screen};
 use crate::backoff::Backoff;
 use crate::host::log;
 use crate::status::{SourceStatus, State};
@@ -127,11 +128,15 @@ impl Supervisor {
 
     /// Connects, and serves until that fails. Says whether the source had been working.
     async fn attempt(&self) -> (Failure, bool) {
-        let connection =
-            match self.dialer.connect(self.credentials.as_deref().unwrap_or_default()).await {
-                Ok(connection) => Arc::new(connection),
-                Err(error) => return (error.into(), false),
-            };
+        let sandbox = match self.dialer.open_sandbox() {
+            Ok(sandbox) => sandbox,
+            Err(error) => return (Failure { message: format!("{error:?}"), status: None }, false),
+        };
+        let credentials = self.credentials.as_deref().unwrap_or_default();
+        let connection = match self.dialer.connect(credentials, sandbox.as_ref()).await {
+            Ok(connection) => Arc::new(connection),
+            Err(error) => return (error.into(), false),
+        };
         let began = Instant::now();
         let failure = tokio::select! {
             error = connection.client.disconnected() => error.into(),
@@ -184,8 +189,12 @@ impl Supervisor {
         announced: &HashSet<String>,
     ) -> Result<(), Failure> {
         let (dialer, is_shared) = (&self.dialer, self.credentials.is_none());
-        let listing = Arc::new(Listing::fetch(&connection.client, dialer).await?);
-        let before = self.view.borrow().clone();
+        let mut listing = Listing::fetch(&connection.client, dialer).await?;
+        screen(&mut listing, dialer);
+        let (listing, before) = (Arc::new(listing), self.view.borrow().clone());
+        if let Some(old) = &before.listing {
+            log_changes(old, &listing, dialer);
+        }
         if listing.gateways.contains(&dialer.shared.id) {
             self.view.send_modify(|view| (view.connection, view.listing) = (None, None));
             let message = "it leads back to this gateway, in a loop".into();

@@ -5,9 +5,10 @@ use super::link::Link;
 use super::listing::Listing;
 use super::source::RemoteSource;
 use super::supervisor::FIRST_LIST_WAIT;
+use sluicegate::rules::{ItemRules, Requester};
 use sluicegate::{
-    CallerKey, Catalog, Context, Group, ListKind, Provider, Relay, RelayRequest, Relayed, Result,
-    RpcError, async_trait,
+    CallerKey, Catalog, Context, Group, ListKind, Output, Provider, Relay, RelayRequest, Relayed,
+    Result, RpcError, async_trait,
 };
 use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
@@ -56,14 +57,47 @@ impl Relay for Unlisted {
             candidates.retain(|(likelihood, _)| likelihood.template_length > 0);
         }
         candidates.sort_by_key(|(likelihood, _)| Reverse(*likelihood));
+        let caller = Requester::of(&request.context);
+        let (allowed, refused): (Vec<_>, Vec<_>) = (candidates.into_iter())
+            .map(|(_, source)| {
+                (source, source.controls().rules.as_ref().map(|it| it.apply_to_unlisted(uri)))
+            })
+            .partition(|(_, rules)| rules.as_ref().is_none_or(|rules| rules.shows(caller)));
         let mut first_error = None;
-        for (_, source) in candidates {
-            match RemoteItem::resource(source.clone(), uri).send(&request).await {
+        // A source that refuses the caller is tried last, only so that the refusal is recorded.
+        for (source, rules) in allowed.into_iter().chain(refused) {
+            caller.record_source(&source.dialer.name);
+            let item = RemoteItem::resource(source.clone(), uri);
+            let outcome = match rules {
+                Some(rules) => read_under(&*rules, &item, &request).await,
+                None => item.send(&request).await,
+            };
+            match outcome {
                 Ok(result) => return Ok(result),
                 Err(error) => _ = first_error.get_or_insert(error),
             }
         }
         Err(first_error.unwrap_or_else(|| RpcError::resource_not_found(uri).into()))
+    }
+}
+
+/// One item stands for every source here, so the server cannot apply a source's rules by itself.
+async fn read_under(
+    rules: &dyn ItemRules,
+    item: &RemoteItem,
+    request: &RelayRequest,
+) -> Result<Relayed> {
+    let (context, caller) = (&request.context, Requester::of(&request.context));
+    rules.admit(caller)?;
+    rules.check(caller, "{}")?;
+    rules.approve(context, context.subject(), "{}").await?;
+    let result = item.send(request).await;
+    let result = result.map_err(|error| error.rewrite_text(|text| rules.conceal_text(text)))?;
+    match rules.conceal(Output::Relayed(result)) {
+        Output::Relayed(result) => Ok(result),
+        _ => {
+            Err(RpcError::internal("The resource could not be searched for hidden fields.").into())
+        }
     }
 }
 

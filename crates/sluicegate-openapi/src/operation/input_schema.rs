@@ -99,10 +99,14 @@ impl Operation {
                 && (!argument.is_in_body() || bodies.iter().skip(1).all(needs_it))
         };
         let arguments = self.parameters.iter().chain(bodies.iter().take(1).flatten());
-        let required: Vec<_> = arguments.filter(is_always_needed).collect();
+        let required: Vec<_> =
+            arguments.filter(|it| !self.is_fixed(it)).filter(is_always_needed).collect();
         fit_detail(description, budget, 0, |translator| {
             let mut properties = Map::new();
             for argument in self.parameters.iter().chain(bodies.iter().flatten()) {
+                if self.is_fixed(argument) {
+                    continue;
+                }
                 let is_new = !properties.contains_key(&argument.name);
                 if !is_new && argument.location == Location::Field && argument.file_depth.is_none()
                 {

@@ -19,6 +19,8 @@ pub(crate) use routes::Routes;
 
 use crate::tree::Tree;
 use http::Method;
+use sluicegate_rules::AppliedRules;
+use std::sync::Arc;
 
 pub(crate) struct Operation {
     pub(crate) name: String,
@@ -40,4 +42,21 @@ pub(crate) struct Operation {
     pub(crate) body: Option<Body>,
     /// The schema of a successful JSON reply, or null.
     pub(crate) reply: Tree,
+    /// Its object in the description, and that of its path.
+    pub(crate) written: [Tree; 2],
+    /// Either every operation of an API has them, or none does.
+    pub(crate) rules: Option<Arc<AppliedRules>>,
+}
+
+impl Operation {
+    /// Whether the operator sets this argument, so that a model is not shown it.
+    pub(crate) fn is_fixed(&self, argument: &Argument) -> bool {
+        self.rules.as_ref().is_some_and(|rules| rules.is_fixed(&argument.name))
+    }
+
+    /// Whether whoever may run this one may run the other too, on the same terms.
+    fn has_same_terms(&self, other: &Self) -> bool {
+        let rules = |operation: &Self| operation.rules.as_ref().map(Arc::as_ptr);
+        self.writes == other.writes && rules(self) == rules(other)
+    }
 }

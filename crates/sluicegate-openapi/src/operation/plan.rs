@@ -124,6 +124,8 @@ impl<'a> Planner<'a> {
             headers,
             body,
             reply: reply.schema,
+            written: [node.clone(), item.target.clone()],
+            rules: None,
         })
     }
 

@@ -90,8 +90,7 @@ impl Routes {
                 return false;
             }
             // Reaching an operation that the caller could run anyway needs plainer evidence.
-            let is_open =
-                route.served.is_some_and(|other| served[other].writes == operation.writes);
+            let is_open = route.served.is_some_and(|other| served[other].has_same_terms(operation));
             let least = if is_open { Match::ByArguments } else { Match::ByPunctuation };
             route.literals.iter().all(|literal| memchr::memmem::find(&text, literal).is_some())
                 && route.matches(&path, &text, !is_open) >= least

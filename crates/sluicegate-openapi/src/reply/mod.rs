@@ -63,7 +63,7 @@ impl Replies {
                 " A form cannot hold an empty list or object, so none was sent for {names}."
             );
         }
-        let (received, attachment) = Received::read(
+        let (mut received, mut attachment) = Received::read(
             reply,
             &call.operation.name,
             self.budget / 8,
@@ -71,6 +71,10 @@ impl Replies {
             context,
         )
         .await?;
+        // This comes before the reply is cut or kept, so that no later view of it has the fields.
+        if let Some(rules) = &call.operation.rules {
+            received.conceal(&mut attachment, rules);
+        }
         let text = self.show_new(heading, Arc::new(received), &call.list(FIELDS), None, context)?;
         Ok(ToolResult::new([Content::text(text)].into_iter().chain(attachment)))
     }

@@ -7,8 +7,10 @@ use async_trait::async_trait;
 use serde::de::IgnoredAny;
 use sluicegate::egress::text::decode;
 use sluicegate::prelude::*;
+use sluicegate::rules::ItemRules;
 use sluicegate::upstream::Reply;
-use sluicegate::{ResourceContents, truncate};
+use sluicegate::{Output, ResourceContents, truncate};
+use sluicegate_rules::AppliedRules;
 use std::collections::VecDeque;
 
 /// How much of a reply's start is kept.
@@ -128,6 +130,22 @@ impl Received {
             })))
         };
         Ok((received, attachment))
+    }
+
+    /// Removes the hidden fields.
+    pub(super) fn conceal(&mut self, attachment: &mut Option<Content>, rules: &AppliedRules) {
+        if let Some(text) = rules.conceal_text(&self.text) {
+            self.is_json &= serde_json::from_str::<IgnoredAny>(&text).is_ok();
+            self.text = text;
+        }
+        for lines in [&mut self.headers, &mut self.next_page_headers] {
+            if let Some(concealed) = rules.conceal_text(lines) {
+                *lines = concealed + "\n";
+            }
+        }
+        if let Output::Tool(mut result) = rules.conceal(ToolResult::new(attachment.take()).into()) {
+            *attachment = result.content.pop();
+        }
     }
 
     fn take_text(&mut self, reply: &Reply, body: Body, content_type: &str) -> Result {

@@ -111,7 +111,7 @@ fn parse(arguments: &RawValue) -> Result<Tree> {
 }
 
 impl Call<'_> {
-    pub(super) fn arguments(&self) -> impl Iterator<Item = &Argument> {
+    pub(crate) fn arguments(&self) -> impl Iterator<Item = &Argument> {
         self.operation.parameters.iter().chain(&self.body.arguments)
     }
 

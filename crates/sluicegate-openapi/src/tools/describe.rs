@@ -7,6 +7,7 @@ use crate::reply::summary_fields;
 use crate::schema::{Direction, Field, Merged, fields_within, find_field, outline};
 use crate::tree::Tree;
 use sluicegate::prelude::*;
+use sluicegate::rules::{ItemRules, Requester};
 use sluicegate::truncate;
 use std::sync::Arc;
 
@@ -18,8 +19,14 @@ const OUTLINE_BYTES: usize = 1_500;
 impl Service {
     pub(super) fn describe_tool(self: &Arc<Self>) -> Tool {
         let service = self.clone();
-        let describe = move |name: String, field: Option<String>, reply_field: Option<String>| {
+        let describe = move |name: String,
+                             field: Option<String>,
+                             reply_field: Option<String>,
+                             context: Context| {
             let operation = service.named(&name)?;
+            if let Some(rules) = &operation.rules {
+                rules.admit(Requester::of(&context))?;
+            }
             let [field, reply_field] =
                 [field, reply_field].map(|path| path.filter(|path| !path.is_empty()));
             let described = match (field, reply_field) {
@@ -90,8 +97,8 @@ impl Service {
             Direction::Request => {
                 let (name, rest) = path.split_once('.').unwrap_or((path, ""));
                 let bodies = operation.shown_bodies(&self.description);
-                let arguments: Vec<_> =
-                    operation.parameters.iter().chain(bodies.iter().flatten()).collect();
+                let all = operation.parameters.iter().chain(bodies.iter().flatten());
+                let arguments: Vec<_> = all.filter(|it| !operation.is_fixed(it)).collect();
                 match arguments.iter().find(|argument| argument.name == name.trim_end_matches("[]"))
                 {
                     Some(argument) => find_field(&walk, argument.schemas.clone(), rest, direction),

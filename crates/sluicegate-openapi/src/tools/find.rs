@@ -15,16 +15,19 @@ const TAGS_AFTER_MISS_BYTES: usize = 2_000;
 impl Service {
     pub(super) fn find_tool(self: &Arc<Self>) -> Tool {
         let service = self.clone();
-        let find =
-            move |query: Option<String>, tag: Option<String>, limit: usize, offset: usize| {
-                let [query, tag] =
-                    [&query, &tag].map(|text| text.as_deref().unwrap_or_default().trim());
-                Json(service.find(query, tag, limit, offset))
-            };
+        let find = move |query: Option<String>,
+                         tag: Option<String>,
+                         limit: usize,
+                         offset: usize,
+                         context: Context| {
+            let [query, tag] =
+                [&query, &tag].map(|text| text.as_deref().unwrap_or_default().trim());
+            Json(service.find(&service.permitted(&context), query, tag, limit, offset))
+        };
         let about = format!(
             "Find which of the {} operations of {} does something. Start here. With no arguments, it lists the tags.{}",
             self.operations.len(),
-            brief(self.description.title(), 80),
+            brief(&self.title, 80),
             if self.withheld.is_empty() { "" } else { " This server only reads." }
         );
         Tool::new("find_operations", find)
@@ -42,9 +45,17 @@ impl Service {
             .blocking()
     }
 
-    fn find(&self, query: &str, tag: &str, limit: usize, offset: usize) -> Value {
+    /// `permitted` says for each operation whether the caller is shown it.
+    fn find(
+        &self,
+        permitted: &[bool],
+        query: &str,
+        tag: &str,
+        limit: usize,
+        offset: usize,
+    ) -> Value {
         if query.is_empty() && tag.is_empty() {
-            return self.tags(offset, TAGS_BYTES.min(self.replies.budget / 2));
+            return self.tags(permitted, offset, TAGS_BYTES.min(self.replies.budget / 2));
         }
         let mut notes = Vec::new();
         let mut positions: Vec<_> = (0..self.operations.len()).collect();
@@ -60,6 +71,7 @@ impl Service {
                 ));
             }
         }
+        positions.retain(|&position| permitted[position]);
         let mut operations: Vec<_> =
             positions.into_iter().map(|position| &self.operations[position]).collect();
         if !tag.is_empty() {
@@ -69,7 +81,7 @@ impl Service {
         // What is missing may be called something else here, so say what there is.
         let is_miss = operations.is_empty() || !notes.is_empty();
         let mut result = if is_miss {
-            self.tags(0, TAGS_AFTER_MISS_BYTES.min(self.replies.budget / 4))
+            self.tags(permitted, 0, TAGS_AFTER_MISS_BYTES.min(self.replies.budget / 4))
         } else {
             json!({})
         };
@@ -89,9 +101,10 @@ impl Service {
     }
 
     /// The tags with their numbers of operations, the largest first.
-    fn tags(&self, offset: usize, budget: usize) -> Value {
+    fn tags(&self, permitted: &[bool], offset: usize, budget: usize) -> Value {
         let mut counts = BTreeMap::<&str, usize>::new();
-        for tag in self.operations.iter().flat_map(tags_of) {
+        let shown = self.operations.iter().zip(permitted).filter(|(_, is_shown)| **is_shown);
+        for tag in shown.flat_map(|(operation, _)| tags_of(operation)) {
             *counts.entry(tag).or_default() += 1;
         }
         let mut tags: Vec<_> = counts.into_iter().collect();

@@ -9,12 +9,14 @@ use crate::naming::brief;
 use crate::operation::{FIELDS, Operation, Routes};
 use crate::reply::{Position, READ_MORE, Replies};
 use crate::request::{Checkers, memory_to_check};
+use crate::rules::{self, ToolRules};
 use crate::search::Search;
 use describe::DESCRIBE;
 use http::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use sluicegate::prelude::*;
+use sluicegate::rules::{ItemRules, Requester};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
@@ -26,6 +28,7 @@ const LISTED_SCHEMA_BYTES: usize = 4_000;
 /// An API as it is served: what all of its tools share.
 pub(crate) struct Service {
     description: Description,
+    title: String,
     operations: Vec<Operation>,
     positions: HashMap<String, usize>,
     /// The names of the operations that write, if the server is not writable.
@@ -48,6 +51,7 @@ struct Run {
 impl Service {
     pub(crate) fn new(
         description: Description,
+        title: String,
         operations: Vec<Operation>,
         withheld: HashSet<String>,
         replies: Replies,
@@ -58,6 +62,7 @@ impl Service {
             positions: names.zip(0..).collect(),
             routes: Routes::new(&description, &operations),
             description,
+            title,
             operations,
             withheld,
             search: OnceLock::new(),
@@ -68,18 +73,33 @@ impl Service {
     }
 
     pub(crate) fn group(self: Arc<Self>, mode: Mode) -> Group {
-        let mut tools = match mode {
+        let tools = match mode {
             Mode::Each => self.one_tool_each(),
             Mode::Search => self.search_tools(),
         };
-        if !self.operations.is_empty() {
-            tools.push(self.read_more_tool());
+        if self.operations.is_empty() {
+            return tools;
         }
-        tools.into_iter().fold(Group::new(), Group::tool)
+        tools.merge(self.helper(self.read_more_tool()))
     }
 
-    fn one_tool_each(self: &Arc<Self>) -> Vec<Tool> {
-        let mut tools = Vec::new();
+    /// A tool that is for whoever may run any operation.
+    fn helper(&self, tool: Tool) -> Group {
+        ToolRules::helping(&self.operations).onto(tool)
+    }
+
+    /// Says for each operation whether the caller is shown it.
+    pub(crate) fn permitted(&self, context: &Context) -> Vec<bool> {
+        let (caller, mut known) = (Requester::of(context), HashMap::new());
+        let shows = |operation: &Operation| match &operation.rules {
+            Some(rules) => *known.entry(Arc::as_ptr(rules)).or_insert_with(|| rules.shows(caller)),
+            None => true,
+        };
+        self.operations.iter().map(shows).collect()
+    }
+
+    fn one_tool_each(self: &Arc<Self>) -> Group {
+        let mut tools = Group::new();
         let mut are_whole = true;
         for (position, operation) in self.operations.iter().enumerate() {
             let service = self.clone();
@@ -109,34 +129,32 @@ impl Service {
             let tool = Tool::new(&operation.name, call)
                 .description(&about)
                 .member("inputSchema", shown.schema);
-            tools.push(match operation.method {
+            let tool = match operation.method {
                 _ if !operation.writes => tool.read_only(),
                 Method::POST => tool.writes(),
                 Method::PUT | Method::DELETE => tool.destructive().idempotent(),
                 _ => tool.destructive(),
-            });
+            };
+            tools = tools.merge(ToolRules::running([operation]).onto(tool));
         }
         if !are_whole {
-            tools.push(self.describe_tool());
+            tools = tools.merge(self.helper(self.describe_tool()));
         }
         tools
     }
 
-    fn search_tools(self: &Arc<Self>) -> Vec<Tool> {
-        let read = self
-            .run_tool("read", false)
-            .description("Run an operation that only reads.")
-            .read_only();
-        let mut tools = vec![self.find_tool(), self.describe_tool(), read];
-        if self.operations.iter().any(|operation| operation.writes) {
-            let write = self.run_tool("write", true);
-            tools.push(
-                write
-                    .description("Run an operation that creates, changes or deletes.")
-                    .destructive(),
-            );
+    fn search_tools(self: &Arc<Self>) -> Group {
+        let (writes, reads): (Vec<_>, Vec<_>) = self.operations.iter().partition(|it| it.writes);
+        let read = self.run_tool("read", false).description("Run an operation that only reads.");
+        let tools = (self.helper(self.find_tool()))
+            .merge(self.helper(self.describe_tool()))
+            .merge(ToolRules::running(reads).onto(read.read_only()));
+        if writes.is_empty() {
+            return tools;
         }
-        tools
+        let about = "Run an operation that creates, changes or deletes.";
+        let write = self.run_tool("write", true).description(about).destructive();
+        tools.merge(ToolRules::running(writes).onto(write))
     }
 
     fn run_tool(self: &Arc<Self>, tool: &str, writes: bool) -> Tool {
@@ -215,10 +233,17 @@ impl Service {
     ) -> Result<ToolResult> {
         context.set_operation(&operation.name);
         context.reserve_memory(memory_to_check(arguments)).await?;
+        let fixed = rules::admit(operation, arguments, &context)?;
+        let arguments = fixed.as_deref().unwrap_or(arguments);
         let call = self.checkers.check(&self.description, operation, arguments)?;
         let upstream = Upstream::named(&context, &self.upstream)?;
-        let reply = call.request(&upstream, &self.routes, &self.operations)?.send().await?;
-        self.replies.first(reply, &call, &context).await
+        let request = call.request(&upstream, &self.routes, &self.operations)?;
+        let Some(rules) = &operation.rules else {
+            return self.replies.first(request.send().await?, &call, &context).await;
+        };
+        let request = rules::clear(rules, &call, request, &self.upstream, &context).await?;
+        let result = async { self.replies.first(request.send().await?, &call, &context).await };
+        result.await.map_err(|error| error.rewrite_text(|text| rules.conceal_text(text)))
     }
 }
 

@@ -42,7 +42,7 @@ impl Snapshot {
     pub(crate) fn instructions_for(&self, caller: Option<&Identity>) -> Option<String> {
         let mut parts = Vec::from_iter(self.instructions.as_deref());
         for (rules, text) in &self.ruled_instructions {
-            if rules.admit(Requester::new(caller, &self.policy.scopes, None)).is_ok() {
+            if rules.shows(Requester::new(caller, &self.policy.scopes, None)) {
                 parts.push(text);
             }
         }
@@ -93,11 +93,9 @@ impl Policy {
 
     /// Whether the item is in the caller's lists.
     pub(crate) fn shows(&self, entry: &Entry, caller: Option<&Identity>) -> bool {
-        if self.hides_gated {
-            return self.admit(entry, caller, None).is_ok();
-        }
         let requester = Requester::new(caller, &self.scopes, None);
         (self.is_writable || !entry.needs_writable())
-            && entry.rules.as_ref().is_none_or(|rules| rules.admit(requester).is_ok())
+            && entry.rules.as_ref().is_none_or(|rules| rules.shows(requester))
+            && (!self.hides_gated || entry.gate.admit(caller, &self.scopes).is_ok())
     }
 }

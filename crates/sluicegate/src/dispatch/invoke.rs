@@ -50,7 +50,7 @@ impl<'a> Job<'a> {
 pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Started, RpcError> {
     // The observer was told of this request before its item was known.
     if let (Some(tracing), Some(_)) = (request.tracing, request.provided) {
-        tracing.record.set_operation(&job.entry.key);
+        tracing.record.set_late_item(&job.entry.key);
     }
     admit_caller(request, job.entry)?;
     #[cfg_attr(not(feature = "questions"), expect(unused_mut, reason = "only questions add to it"))]

@@ -162,7 +162,8 @@ pub(crate) fn observe_refusal(
 ) {
     let Some(observer) = observer else { return };
     let record = CallRecord::default();
-    record.decide(false, reason);
+    // It may quote a header.
+    record.decide(false, &format!("{reason:.400}"));
     let refused = Observed {
         method: "unknown",
         item: None,

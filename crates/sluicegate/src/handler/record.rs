@@ -11,6 +11,7 @@ pub struct CallRecord(Arc<Mutex<Recorded>>);
 #[derive(Debug, Default)]
 struct Recorded {
     source: Option<Arc<str>>,
+    item: Option<String>,
     operation: Option<String>,
     decision: Option<Decision>,
     approval: Option<&'static str>,
@@ -32,6 +33,11 @@ impl CallRecord {
     /// The [source](crate::Group::source) of the item that was called.
     pub fn source(&self) -> Option<Arc<str>> {
         self.0.lock().source.clone()
+    }
+
+    /// The item's name, if it was found only after the request had waited for a provider.
+    pub fn late_item(&self) -> Option<String> {
+        self.0.lock().item.clone()
     }
 
     /// What the handler passed to [`Context::set_operation`](crate::Context::set_operation).
@@ -63,6 +69,10 @@ impl CallRecord {
 
     pub(crate) fn set_source(&self, source: Arc<str>) {
         self.0.lock().source = Some(source);
+    }
+
+    pub(crate) fn set_late_item(&self, name: &str) {
+        self.0.lock().item = Some(name.to_owned());
     }
 
     pub(crate) fn set_operation(&self, name: &str) {

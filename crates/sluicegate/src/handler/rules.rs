@@ -73,8 +73,13 @@ impl ItemInfo {
 /// The rules for one item.
 #[async_trait]
 pub trait ItemRules: Send + Sync + 'static {
-    /// Lets the caller use the item, or refuses. It is listed only for those whom this admits.
+    /// Lets the caller use the item, or refuses.
     fn admit(&self, caller: Requester<'_>) -> Result<(), RpcError>;
+
+    /// Whether the item is in the caller's lists.
+    fn shows(&self, caller: Requester<'_>) -> bool {
+        self.admit(caller.unrecorded()).is_ok()
+    }
 
     /// Whether a tool that writes exists even if the server is not writable.
     fn allows_writing(&self) -> bool {
@@ -200,6 +205,13 @@ impl<'a> Requester<'a> {
     pub fn record_refused(self, reason: &str) {
         if let Some(record) = self.record {
             record.decide(false, reason);
+        }
+    }
+
+    /// Names the call's [source](CallRecord::source), where its item does not.
+    pub fn record_source(self, source: &str) {
+        if let Some(record) = self.record {
+            record.set_source(source.into());
         }
     }
 

@@ -1,10 +1,15 @@
 //! `sluicegate serve` and `sluicegate status`.
 
 mod callers;
+mod evasion;
 mod exactness;
 mod files;
 mod fixture;
+mod pinning;
 mod relaying;
 mod rig;
+mod rules;
+mod rules_rig;
+mod sandbox;
 mod sign_in;
 mod supervision;
