@@ -23,6 +23,8 @@ pub(super) enum Gap {
     NoText,
     /// Pictures cover much of it, and may hold text.
     Pictures,
+    /// It is a scan, and its text is what some OCR program made of it.
+    Recognized,
     /// A few of its characters have no Unicode value.
     Symbols,
     /// The file lists it, but does not hold it.
@@ -49,6 +51,7 @@ impl Gap {
             Self::Damaged => ("Could not be read in full", RENDER),
             Self::NoText => ("No text (scanned or blank)", RENDER),
             Self::Pictures => ("Mostly pictures, whose text is not read", RENDER),
+            Self::Recognized => ("Text recognized from a scan, which may be wrong", RENDER),
             Self::Symbols => ("Some symbols are missing or wrong", RENDER),
             Self::HiddenPage => ("Hidden, and left out", ""),
             Self::Missing => ("Missing from the file", ""),

@@ -173,3 +173,28 @@ fn a_scan_with_a_typed_stamp_is_not_taken_for_read() {
         + &text_at(72, 20, "Page 1");
     assert_has(&read(&page(&scan), "text"), &["Page 1", "Mostly pictures"]);
 }
+
+#[test]
+fn two_decimals_that_touch_stay_two_and_one_drawn_in_pieces_stays_one() {
+    // Each label is 19.46 points wide.
+    let labels = "BT /F 10 Tf 72 700 Td (23.3) Tj ET BT /F 10 Tf 92 700 Td (23.3) Tj ET";
+    assert_eq!(read(&page(labels), "text"), "23.3\t23.3");
+    let address = "BT /F 10 Tf 72 700 Td (10.1) Tj 19.46 0 Td (0.0.1) Tj ET";
+    assert_eq!(read(&page(address), "text"), "10.10.0.1");
+}
+
+#[test]
+fn gaps_between_single_letters_are_spaces_unless_the_whole_line_is_spaced() {
+    let tokens = "BT /F 10 Tf 72 700 Td [(C) -280 (C) -280 (L) -280 (C) -280 (C) -280 (NL)] TJ ET";
+    assert_eq!(read(&page(tokens), "text"), "C C L C C NL");
+    assert_eq!(read(&page("BT /F 10 Tf 2.8 Tc 72 700 Td (NOTICE) Tj ET"), "text"), "NOTICE");
+}
+
+#[test]
+fn text_that_ocr_laid_over_a_scan_is_named_as_such() {
+    let scan = "q 612 0 0 792 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q\n";
+    let with_mode =
+        |mode| read(&page(&format!("{scan}{mode} Tr {}", text_at(72, 700, "ZOl5"))), "text");
+    assert_has(&with_mode(3), &["ZOl5", "recognized from a scan"]);
+    assert!(!with_mode(0).contains("recognized"));
+}

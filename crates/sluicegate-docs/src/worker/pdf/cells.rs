@@ -61,6 +61,7 @@ pub(super) fn split(glyphs: Vec<Glyph>, drawing: &Drawing, rules: &Rules) -> Vec
         if gap > CELL_GAP
             || is_between_numbers
             || is_overprinted
+            || (glyph.is_placed && !is_space && are_two_decimals(&letters, index))
             || (is_space && rules.separate(&last, &glyph))
         {
             cells.push(cell(&letters[start..index], drawing, rules));
@@ -70,6 +71,24 @@ pub(super) fn split(glyphs: Vec<Glyph>, drawing: &Drawing, rules: &Rules) -> Vec
     }
     cells.push(cell(&letters[start..], drawing, rules));
     cells
+}
+
+/// Whether two decimal numbers that were each placed whole meet here, as a chart's labels may.
+fn are_two_decimals(letters: &[Letter], index: usize) -> bool {
+    const MAX_LENGTH: usize = 24;
+    let is_decimal = |number: &[Letter]| {
+        let text: String = number.iter().map(|letter| letter.glyph.first).collect();
+        let is_digits = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_digit());
+        text.split_once('.').is_some_and(|(whole, rest)| is_digits(whole) && is_digits(rest))
+    };
+    if !letters[index - 1..=index].iter().all(|letter| letter.glyph.first.is_ascii_digit()) {
+        return false;
+    }
+    let is_placed = |letter: &Letter| letter.glyph.is_placed;
+    let before = &letters[index.saturating_sub(MAX_LENGTH)..index];
+    let Some(start) = before.iter().rposition(is_placed) else { return false };
+    let rest = letters[index + 1..].iter().take(MAX_LENGTH).take_while(|it| !is_placed(it)).count();
+    is_decimal(&before[start..]) && is_decimal(&letters[index..=index + rest])
 }
 
 /// Sorts pieces that were drawn out of turn, unless that would shuffle two texts that overlap.
@@ -164,7 +183,11 @@ fn letter_spacing(letters: &[Letter]) -> f32 {
     }
     let quarter = gaps.len() / 4;
     let (_, &mut usual, _) = gaps.select_nth_unstable_by(quarter, f32::total_cmp);
-    if (0.0..MAX_LETTER_SPACING).contains(&usual) { usual } else { 0.0 }
+    // If some letters touch and no gap is wider than the usual one, that one is the space.
+    let is_space = gaps.iter().any(|gap| gap.abs() < usual / 8.0)
+        && gaps.iter().all(|&gap| gap < usual + WORD_GAP)
+        && !letters.iter().any(|letter| letter.follows_space);
+    if (0.0..MAX_LETTER_SPACING).contains(&usual) && !is_space { usual } else { 0.0 }
 }
 
 fn cell(letters: &[Letter], drawing: &Drawing, rules: &Rules) -> Cell {

@@ -8,7 +8,7 @@ use encoding_rs::{Encoding, MACINTOSH, WINDOWS_1252};
 use pdfrum::{Array, Diagnostics, Dict, Name, ObjRef, Object};
 use pdfrum_font::{CharCode, FontCache};
 use pdfrum_parser::Document as File;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -41,6 +41,8 @@ pub(super) struct Character {
     pub(super) advance: f32,
     /// Whether nothing says what it is, so that `text` is only the likeliest character.
     pub(super) is_unmapped: bool,
+    /// Whether the file calls it a space although it has an outline.
+    is_false_space: bool,
 }
 
 pub(super) struct Font {
@@ -57,6 +59,8 @@ pub(super) struct Font {
     glyph_names: HashMap<u32, Name>,
     /// The first 256 codes, once they have been used.
     known: Vec<OnceCell<Character>>,
+    /// The code that was drawn last, if it stands for a mathematical letter, and that letter.
+    last_math: Cell<Option<(u32, char)>>,
 }
 
 fn load_with_pdfrum(dict: &Dict, file: &File) -> Option<pdfrum_font::Font> {
@@ -98,6 +102,7 @@ impl Font {
             glyph_names: glyph_names(&differences.unwrap_or_default()),
             known: std::iter::repeat_with(OnceCell::new).take(256).collect(),
             full: OnceCell::new(),
+            last_math: Cell::new(None),
             light,
             dict,
         })
@@ -108,10 +113,26 @@ impl Font {
     }
 
     /// Calls `draw` for each character, saying also whether word spacing applies to it.
-    pub(super) fn decode(&self, codes: &[u8], file: &File, mut draw: impl FnMut(&Character, bool)) {
-        let mut each = |code: u32, is_word_space| match self.known.get(code as usize) {
-            Some(known) => draw(known.get_or_init(|| self.character(code, file)), is_word_space),
-            None => draw(&self.character(code, file), is_word_space),
+    /// The fonts of invisible text have outlines that mean nothing.
+    pub(super) fn decode(
+        &self,
+        codes: &[u8],
+        file: &File,
+        is_invisible: bool,
+        mut draw: impl FnMut(&Character, bool),
+    ) {
+        let mut each = |code: u32, is_word_space| {
+            let uncached = OnceCell::new();
+            let slot = self.known.get(code as usize).unwrap_or(&uncached);
+            let character = slot.get_or_init(|| self.character(code, file));
+            if (self.is_composite && self.repeats_math_letter(code, &character.text))
+                || (character.is_false_space && !is_invisible)
+            {
+                let unknown =
+                    Character { text: "\u{fffd}".into(), is_unmapped: true, ..*character };
+                return draw(&unknown, is_word_space);
+            }
+            draw(character, is_word_space);
         };
         if self.is_composite {
             for item in self.light.decode(codes) {
@@ -122,6 +143,24 @@ impl Font {
                 each(code.into(), code == b' ');
             }
         }
+    }
+
+    /// Word maps every letter of a word in a formula to the first, so that `Main` would read `MMMM`.
+    fn repeats_math_letter(&self, code: u32, text: &str) -> bool {
+        let letter = text.chars().next().filter(|&c| is_math_letter(c));
+        match (self.last_math.replace(letter.map(|letter| (code, letter))), letter) {
+            (Some((last_code, last)), Some(letter)) => last == letter && last_code != code,
+            _ => false,
+        }
+    }
+
+    /// Word maps the ligatures that it cannot name, such as `ti`, to a space.
+    fn is_false_space(&self, code: u32, text: &str) -> bool {
+        text == " "
+            && self.is_composite
+            && self.light.is_embedded()
+            && self.light.cid_from_charcode(CharCode(code)).is_some_and(|cid| cid.0 != 0)
+            && self.light.char_bbox(CharCode(code)).area().abs() > 0.0
     }
 
     fn full(&self, file: &File) -> Option<&pdfrum_font::Font> {
@@ -157,7 +196,8 @@ impl Font {
             (.., Some(c @ ' '..='~')) if !self.is_composite => c.into(),
             _ => "\u{fffd}".into(),
         };
-        Character { text, advance, is_unmapped }
+        let is_false_space = self.is_false_space(code, &text);
+        Character { text, advance, is_unmapped, is_false_space }
     }
 
     /// What the file says that a code stands for, from the most reliable source that says anything.
@@ -203,11 +243,15 @@ fn glyph_names(differences: &Array) -> HashMap<u32, Name> {
     names
 }
 
+fn is_math_letter(c: char) -> bool {
+    ('\u{1d400}'..='\u{1d7ff}').contains(&c)
+}
+
 /// Word maps each mathematical letter to two of itself.
 fn without_doubling(mut text: String) -> String {
     if let [a, b] = text.chars().collect::<Vec<_>>()[..]
         && a == b
-        && ('\u{1d400}'..='\u{1d7ff}').contains(&a)
+        && is_math_letter(a)
     {
         text.pop();
     }

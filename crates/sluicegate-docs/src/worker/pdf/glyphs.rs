@@ -55,6 +55,8 @@ pub(super) struct Glyph {
     pub(super) is_unmapped: bool,
     /// Whether it was stamped on the page afterwards, as a form's value or tick is.
     pub(super) is_overlay: bool,
+    /// Whether it was placed by its own coordinates, and not by following another glyph.
+    pub(super) is_placed: bool,
 }
 
 impl Glyph {
@@ -83,6 +85,8 @@ pub(super) struct Drawing {
     /// Boxes of the size of a checkbox, and whether each is ticked.
     pub(super) checkboxes: Vec<(Rect, bool)>,
     pub(super) image_area: f64,
+    /// How many glyphs leave no ink, as in the text that OCR lays over a scan.
+    pub(super) invisible_glyphs: usize,
     pub(super) is_damaged: bool,
 }
 

@@ -11,6 +11,8 @@ use pdfrum_parser::Document as File;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+/// The rendering mode of text that is neither filled nor stroked.
+const INVISIBLE: i64 = 3;
 const MAX_FORM_DEPTH: usize = 32;
 /// A form XObject no taller than this, in points, is taken for a flattened field.
 const MAX_FIELD_HEIGHT: f64 = 40.0;
@@ -52,6 +54,7 @@ struct State {
     leading: f64,
     rise: f64,
     is_overlay: bool,
+    is_invisible: bool,
 }
 
 /// An open marked-content sequence.
@@ -154,6 +157,7 @@ impl<'a> Interpreter<'a> {
                 self.move_line(*x, f64::from(*y));
             }
             Op::TextNextLine() => self.move_line(0.0, -self.state.leading),
+            Op::SetTextRenderMode(mode) => self.state.is_invisible = *mode == INVISIBLE,
             Op::SetLeading(leading) => self.state.leading = f64::from(*leading),
             Op::SetTextRise(rise) => self.state.rise = f64::from(*rise),
             Op::SetHorzScale(percent) => self.state.stretch = f64::from(*percent) / 100.0,
@@ -258,10 +262,12 @@ impl<'a> Interpreter<'a> {
         let unit = (step.0 * step.0 + step.1 * step.1).sqrt();
         let height = (matrix.determinant() * size * font.scale).abs() / (a * a + b * b).sqrt();
         let origin = matrix * Point::new(0.0, rise);
+        let is_at_line_start = self.text_matrix == self.line_matrix;
         let mut pen = 0.0;
-        font.decode(codes, self.file, |character, is_word_space| {
+        font.decode(codes, self.file, self.state.is_invisible, |character, is_word_space| {
             let width = f64::from(character.advance) / 1000.0 * size;
             let start = Point::new(origin.x + step.0 * pen, origin.y + step.1 * pen);
+            let is_placed = is_at_line_start && pen == 0.0;
             pen += width + char_space + if is_word_space { word_space } else { 0.0 };
             if self.is_hidden() || !self.visible_area.inflate(height, height).contains(start) {
                 return;
@@ -278,7 +284,9 @@ impl<'a> Interpreter<'a> {
                 size: (height as f32).max(0.01),
                 is_unmapped: character.is_unmapped,
                 is_overlay,
+                is_placed,
             };
+            self.drawing.invisible_glyphs += usize::from(self.state.is_invisible);
             self.push(glyph);
         });
         self.advance(pen);

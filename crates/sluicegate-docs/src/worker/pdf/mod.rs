@@ -184,5 +184,8 @@ fn gaps(drawing: &Drawing, is_blank: bool, page_area: f64) -> Vec<Gap> {
     if !is_blank && glyphs < 400 && drawing.image_area > 0.3 * page_area {
         gaps.push(Gap::Pictures);
     }
+    if drawing.invisible_glyphs * 2 > glyphs && drawing.image_area > 0.3 * page_area {
+        gaps.push(Gap::Recognized);
+    }
     gaps
 }
