@@ -8,7 +8,7 @@ pub(crate) const TEXT_EXTENSIONS: &[&str] =
 const HTML_EXTENSIONS: &[&str] = &["html", "htm", "xhtml"];
 const OFFICE_EXTENSIONS: &[&str] = &[
     "docx", "docm", "dotx", "xlsx", "xlsm", "xltx", "xlsb", "pptx", "pptm", "ppsx", "potx", "odt",
-    "ott", "ods", "ots", "odp", "otp", "epub", "doc", "xls", "ppt", "pps", "rtf",
+    "ott", "oth", "ods", "ots", "odp", "otp", "epub", "doc", "xls", "ppt", "pps", "rtf",
 ];
 
 #[derive(Clone, Copy, PartialEq)]

@@ -48,6 +48,8 @@ fn docx(body: &str) -> Vec<u8> {
 }
 
 fn odf(kind: &str, styles: &str, body: &str) -> Vec<u8> {
+    let media_type = format!("application/vnd.oasis.opendocument.{kind}");
+    let kind = kind.trim_end_matches("-web");
     let prefixes = [
         ("office", "office"),
         ("text", "text"),
@@ -63,10 +65,7 @@ fn odf(kind: &str, styles: &str, body: &str) -> Vec<u8> {
          <office:body><office:{kind}>{body}</office:{kind}></office:body></office:document-content>",
         namespaces.join(" ")
     );
-    zip(&[
-        ("mimetype", format!("application/vnd.oasis.opendocument.{kind}")),
-        ("content.xml", content),
-    ])
+    zip(&[("mimetype", media_type), ("content.xml", content)])
 }
 
 async fn extract(name: &str, file: &[u8]) -> String {
@@ -257,4 +256,38 @@ async fn a_file_that_is_not_what_it_seems_is_read_by_its_content_or_refused() {
     for (path, cause) in [("cut.docx", "truncated"), ("archive.docx", "not a document")] {
         assert_has(&client.expect_error("extract", json!({ "path": path })).await, &[cause]);
     }
+}
+
+#[tokio::test]
+async fn a_web_page_that_libreoffice_saved_as_odt_is_read() {
+    let file = odf("text-web", "", "<text:p>From the web</text:p>");
+    assert_has(&extract("a.odt", &file).await, &["From the web"]);
+}
+
+#[tokio::test]
+async fn a_table_in_an_old_presentation_keeps_its_rows_and_empty_cells() {
+    let record = |options: u16, kind: u16, body: &[u8]| {
+        [&options.to_le_bytes(), &kind.to_le_bytes()[..], &(body.len() as u32).to_le_bytes(), body]
+            .concat()
+    };
+    let container = |kind, children: &[Vec<u8>]| record(0xf, kind, &children.concat());
+    let cell = |left: i32, top: i32, text: &str| {
+        let place = [left, top, left + 9, top + 9].map(i32::to_le_bytes).concat();
+        let text = [record(0, 0x0f9f, &[4, 0, 0, 0]), record(0, 0x0fa8, text.as_bytes())];
+        container(0xf004, &[record(0, 0xf00f, &place), container(0xf00d, &text)])
+    };
+    let is_table = container(0xf004, &[record(0x13, 0xf122, &[0x9f, 3, 1, 0, 0, 0])]);
+    let shapes = [
+        is_table,
+        cell(0, 0, "Gate"),
+        cell(9, 0, "Open"),
+        cell(18, 0, "Shut"),
+        cell(0, 9, "North"),
+        cell(18, 9, "7"),
+    ];
+    let slide = container(0x03ee, &[container(0xf003, &shapes)]);
+    let mut file = cfb::CompoundFile::create(Cursor::new(Vec::new())).unwrap();
+    file.create_stream("PowerPoint Document").unwrap().write_all(&slide).unwrap();
+    let said = extract("a.ppt", file.into_inner().get_ref()).await;
+    assert_has(&said, &["| Gate | Open | Shut |", "| North |  | 7 |"]);
 }

@@ -11,6 +11,7 @@ mod odf;
 mod ooxml;
 mod package;
 mod patch;
+mod ppt_tables;
 mod xlsx;
 
 use super::html::Html;
@@ -64,7 +65,10 @@ impl Office {
         }
         let mut package = Package::open(bytes)?;
         office.metadata = package.metadata();
-        let (kind, name) = kind_of(bytes)?;
+        // LibreOffice gives web pages and master documents types that anydoc does not know.
+        let media_type = package.text("mimetype")?.unwrap_or_default();
+        let is_text = media_type.starts_with("application/vnd.oasis.opendocument.text");
+        let (kind, name) = if is_text { (Kind::Odt, "odt") } else { kind_of(bytes)? };
         office.kind = name;
         let patch = match kind {
             Kind::Epub => {
@@ -94,7 +98,10 @@ impl Office {
         let (kind, name) = kind_of(bytes)?;
         self.kind = name;
         self.notes.push(OLD_FORMAT.into());
-        let document = self.parse(bytes, kind)?;
+        let mut document = self.parse(bytes, kind)?;
+        if kind == Kind::Ppt {
+            document.blocks = ppt_tables::restore(bytes, document.blocks);
+        }
         if kind != Kind::Excel {
             self.add_sections(document, Patch::default(), kind);
             return Ok(());
