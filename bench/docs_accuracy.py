@@ -112,7 +112,11 @@ def articles(binary: Path, labels: Path) -> None:
 
 
 def manuals(binary: Path, files: list[Path]) -> None:
-    """Looks for each table row within one line, and for each code block whole."""
+    """Looks for each table row within one line, and for each code block whole.
+
+    A table of one row that holds lists or code only lays the page out, so it may take many lines.
+    """
+    layout = "count(../tr) = 1 and (.//ul or .//pre)"
     outside_menus = "[not(ancestor::nav or ancestor::*[@role='navigation' or starts-with(@class,'nav')])]"
     found: Counter[str] = Counter()
     total: Counter[str] = Counter()
@@ -126,10 +130,20 @@ def manuals(binary: Path, files: list[Path]) -> None:
             lines = [
                 letters(plain(line).replace("<br>", "")) for line in text.splitlines()
             ]
+            whole = letters(text) + "".join(lines)
             page = html.parse(file)
             for kind, path, haystack in [
-                ("Table rows", "//tr[count(td|th) > 1]", "\n".join(lines)),
-                ("Code blocks", "//pre", letters(text) + "".join(lines)),
+                (
+                    "Table rows",
+                    f"//tr[count(td|th) > 1][not({layout})]",
+                    "\n".join(lines),
+                ),
+                (
+                    "Rows that lay out a page",
+                    f"//tr[count(td|th) > 1][{layout}]",
+                    whole,
+                ),
+                ("Code blocks", "//pre", whole),
             ]:
                 for element in page.xpath(path + outside_menus):
                     total[kind] += 1

@@ -126,3 +126,15 @@ async fn with_a_root_only_named_origins_are_fetched() {
     assert_has(&refusal, &["non-public address"]);
     assert_eq!(wire.connections(), 0);
 }
+
+#[test]
+fn a_script_ends_where_a_browser_ends_it() {
+    let page = "<p>one</p><script>if (a <b) c('</p>')</SCRIPT ><p>two</p>\
+        <script><!-- <script></script> code --></script><p>three</p>\
+        <script a='>'></script><!-- <script> --><p>four</p><script></script>\
+        <svg><script/></svg><p>five</p><textarea><script>six</textarea><script>code</script>";
+    let folder = Folder::with(&[("a.html", page.as_bytes())]);
+    let (_, text) = run(&mut sluicegate(&["extract", &folder.path("a.html"), "--format", "text"]));
+    let words = Vec::from_iter(text.split_whitespace());
+    assert_eq!(words, ["one", "two", "three", "four", "five", "<script>six"]);
+}

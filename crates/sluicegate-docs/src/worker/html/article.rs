@@ -13,9 +13,17 @@ use trafilatura::{HtmlDateMode, Options};
 /// The tags are private-use characters, counted from here.
 const FIRST_TAG: u32 = 0xf_0000;
 
+/// A longer text is no likelier to be chosen, and trafilatura normalizes each one many times.
+const MAX_TEXT_BYTES: usize = 250;
+
+/// With these in the head, trafilatura does not search the whole page for them.
+const KNOWN_METADATA: &str = "<meta name=title content=Title><meta name=author content='First Last'>\
+    <meta name=publisher content=Site><meta name=keywords content=word>";
+
 /// The chosen text nodes. A thorough search also tries two other methods, at twice the cost.
 pub(super) fn texts(body: Node<'_>, stylesheet: &Stylesheet, is_thorough: bool) -> HashSet<NodeId> {
-    let mut copy = TaggedCopy { document: Document::parse(""), stylesheet, texts: Vec::new() };
+    let document = Document::parse(KNOWN_METADATA);
+    let mut copy = TaggedCopy { document, stylesheet, texts: Vec::new() };
     let root = copy.document.body().unwrap_or(copy.document.root());
     copy.add_children(body, root);
     let options = Options::default()
@@ -50,7 +58,7 @@ impl TaggedCopy<'_> {
                 if let Some(tag) = char::from_u32(FIRST_TAG + self.texts.len() as u32)
                     && !words.is_empty()
                 {
-                    pending += words;
+                    pending += &words[..words.floor_char_boundary(MAX_TEXT_BYTES)];
                     pending.push(tag);
                     pending += if text.ends_with(char::is_whitespace) { " " } else { "" };
                     self.texts.push(child.id());
@@ -65,6 +73,8 @@ impl TaggedCopy<'_> {
                 }
                 self.add_children(child, element);
                 previous = Some(element);
+            } else if child.is_block() {
+                pending.push(' ');
             }
         }
         self.add_text(parent, previous, &pending);
@@ -76,7 +86,11 @@ impl TaggedCopy<'_> {
             node.tag(),
             "" | "nav" | "select" | "button" | "img" | "picture" | "input" | "meta" | "link"
         );
-        !is_dropped && !node.is_opaque() && !self.stylesheet.style_of(node).is_hidden()
+        let is_menu = matches!(node.tag(), "ul" | "div" | "section") && has_only_links(node);
+        !is_dropped
+            && !is_menu
+            && (matches!(node.tag(), "br" | "hr" | "td" | "th") || has_text(node))
+            && !self.stylesheet.style_of(node).is_hidden()
     }
 
     fn add_text(&mut self, parent: NodeId, previous: Option<NodeId>, text: &str) {
@@ -85,5 +99,19 @@ impl TaggedCopy<'_> {
             Some(element) => self.document.set_tail(element, text),
             None => self.document.set_text(parent, text),
         }
+    }
+}
+
+fn has_text(node: Node<'_>) -> bool {
+    match node.value().as_text() {
+        Some(text) => !text.trim_ascii_start().is_empty(),
+        None => !node.is_opaque() && node.children().any(has_text),
+    }
+}
+
+fn has_only_links(node: Node<'_>) -> bool {
+    match node.value().as_text() {
+        Some(text) => text.trim_ascii_start().is_empty(),
+        None => node.tag() == "a" || node.is_opaque() || node.children().all(has_only_links),
     }
 }

@@ -1,8 +1,9 @@
 //! Parses HTML into a tree of bounded depth, and answers the common questions about its nodes.
 
 use ego_tree::iter::Edge;
-use html5ever::ParseOpts;
 use html5ever::tendril::TendrilSink;
+use html5ever::{ParseOpts, expanded_name, local_name, ns};
+use memchr::{memchr, memchr_iter};
 use regex::{Captures, Regex};
 use scraper::{Html, HtmlTreeSink};
 use sluicegate::egress::Url;
@@ -27,10 +28,16 @@ pub(super) fn parse(source: &str) -> Result<Html, String> {
     let mut rest = &*source;
     while !rest.is_empty() {
         let piece;
-        (piece, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+        (piece, rest) = rest.split_at(piece_length(rest));
+        let nodes_before = parser.tokenizer.sink.sink.0.borrow().tree.nodes().len();
         parser.process(piece.into());
-        if parser.tokenizer.sink.sink.0.borrow().tree.root().last_children().count() > MAX_DEPTH {
+        let tree = &parser.tokenizer.sink.sink.0.borrow().tree;
+        if tree.root().last_children().count() > MAX_DEPTH {
             return Err(too_deep());
+        }
+        let has_new_tag = piece.starts_with("<script") && tree.nodes().len() > nodes_before;
+        if has_new_tag && tree.nodes().next_back().is_some_and(is_unread_script) {
+            rest = without_script(rest);
         }
     }
     let html = parser.finish();
@@ -43,6 +50,35 @@ pub(super) fn parse(source: &str) -> Result<Html, String> {
         }
     }
     Ok(html)
+}
+
+/// A script's opening tag is a piece of its own, so that the parser's state after it is known.
+fn piece_length(source: &str) -> usize {
+    let piece = &source.as_bytes()[..source.floor_char_boundary(PIECE_BYTES)];
+    match memchr_iter(b'<', piece).find(|&at| piece[at..].starts_with(b"<script")) {
+        Some(0) => memchr(b'>', piece).map_or(piece.len(), |end| end + 1),
+        Some(start) => start,
+        None => piece.len(),
+    }
+}
+
+/// Only a formula's script is read. In SVG a script is parsed as markup.
+fn is_unread_script(node: Node<'_>) -> bool {
+    node.value()
+        .as_element()
+        .is_some_and(|element| element.name.expanded() == expanded_name!(html "script"))
+        && !node.attr("type").is_some_and(|kind| kind.starts_with("math/tex"))
+}
+
+/// Passes over code, which is much of a typical page, as far as it surely belongs to the script.
+fn without_script(source: &str) -> &str {
+    let bytes = source.as_bytes();
+    let may_end = |&at: &usize| {
+        let after = &bytes[at + 1..];
+        after.starts_with(b"!--")
+            || after.get(..7).is_some_and(|it| it.eq_ignore_ascii_case(b"/script"))
+    };
+    &source[memchr_iter(b'<', bytes).find(may_end).unwrap_or(0)..]
 }
 
 /// In XHTML `<title/>` is a whole element, but an HTML parser would put the rest of the page in it.
