@@ -1,7 +1,7 @@
 //! `sluicegate api`.
 
 use crate::serving::Serving;
-use crate::terminal;
+use crate::terminal::{self, Progress};
 use sluicegate::{Error, Result, Server};
 use sluicegate_openapi::{Finding, Host, Settings};
 use std::fmt::Display;
@@ -9,16 +9,11 @@ use std::fmt::Display;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  Each caller brings their own token:
-    sluicegate api gitea.json --base-url https://git.example.com/api/v1 --forward-header authorization --http
-  One key for everyone, over stdio, and only some operations:
-    sluicegate api stripe.yaml --base-url https://api.stripe.com --credential-env STRIPE_KEY --path /v1/customers
-  Callers sign in, and their tokens are exchanged:
-    sluicegate api api.json --base-url https://api.example.com --http --issuer https://id.example.com \\
-      --client-id mcp --exchange-audience https://api.example.com
+  sluicegate api https://git.example.com/swagger.v1.json --forward-header authorization --http
+  sluicegate api stripe.yaml --base-url https://api.stripe.com --credential-env STRIPE_KEY
 
-In a pattern, * stands for anything. A credential's PLACE is the name of a security scheme, or bearer,
-basic, header:NAME, query:NAME or cookie:NAME.")]
+A PLACE is a security scheme's name, or bearer, basic, header:NAME, query:NAME or cookie:NAME.
+In a pattern, * stands for anything.")]
 pub(crate) struct Options {
     #[command(flatten)]
     settings: Settings,
@@ -31,7 +26,9 @@ impl Options {
         let Self { settings, serving } = self;
         let mut host = host(&serving).await?;
         host.rules = serving.rules.clone().build_if_any()?;
+        let progress = Progress::start("Loading the description");
         let api = settings.load(&host).await?;
+        drop(progress);
         for note in &api.notes {
             terminal::note(note);
         }

@@ -2,7 +2,7 @@
 
 use crate::outcome::{Failure, Outcome};
 use crate::target::Target;
-use crate::terminal;
+use crate::terminal::{self, Progress};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sluicegate::{Explain, Result};
@@ -180,5 +180,8 @@ fn show_progress(notification: &Notification) {
         "notifications/message" => vec![detail("level", ""), detail("data", ": ")],
         _ => return,
     };
-    terminal::note(&parts.concat());
+    let is_log = notification.method == "notifications/message";
+    if is_log || !Progress::say(&parts.concat()) {
+        terminal::note(&parts.concat());
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::outcome::Outcome;
 use crate::target::Target;
-use crate::terminal;
+use crate::terminal::{self, Progress};
 use serde_json::{Value, json};
 use sluicegate_test::check::{self, Severity};
 use std::process::ExitCode;
@@ -32,8 +32,10 @@ fn call(text: &str) -> Result<(String, Value), sluicegate_wire::json::DecodeErro
 impl Options {
     pub(crate) async fn run(self) -> Outcome {
         let server = self.target.probing_client(self.url.as_deref()).await?;
+        let progress = Progress::start("Checking");
         let report =
             check::run(server, &self.call).await.map_err(|error| self.target.failure(error))?;
+        drop(progress);
         if self.target.json {
             terminal::print_json(&json!(report));
         } else {

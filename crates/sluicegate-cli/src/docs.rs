@@ -1,12 +1,13 @@
 //! `sluicegate docs` and `sluicegate extract`.
 
 use crate::serving::Serving;
-use crate::terminal;
+use crate::terminal::{self, Progress};
 use clap::builder::BoolishValueParser as Switch;
 use sluicegate::egress::Url;
 use sluicegate::{Context, EgressArgs, Error, Explain, Result, Server};
 use sluicegate_docs::{Docs, Format, Query, Reader};
 use sluicegate_openapi::{DocumentReader, async_trait};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -75,7 +76,9 @@ impl Options {
             (false, false) => {}
             (fetch, _) => docs = docs.fetch(fetch),
         }
+        let reach = docs.reach();
         let reader = docs.build()?;
+        terminal::note(&format!("the tools read {reach}"));
         for root in self.root.iter().filter(|_| self.serving.flags.doctor) {
             terminal::print(&format!("ok   root: {} can be opened", root.display()));
         }
@@ -127,8 +130,13 @@ impl ExtractOptions {
         let mut query =
             Query { pages: self.pages, format: self.format, password: self.password, cursor: None };
         let mut noted = Vec::new();
+        let show_page = |page, total| _ = Progress::say(&format!("Reading page {page} of {total}"));
         loop {
-            let part = reader.extract(&path, query.clone(), &client, &|_, _| {}).await?;
+            // A part may end within a line, which the progress would overwrite.
+            let is_in_line = query.cursor.is_some() && std::io::stdout().is_terminal();
+            let progress = (!is_in_line).then(|| Progress::start("Reading"));
+            let part = reader.extract(&path, query.clone(), &client, &show_page).await?;
+            drop(progress);
             for note in part.notes.iter().filter(|note| !noted.contains(*note)) {
                 terminal::note(note);
             }

@@ -3,13 +3,17 @@
 mod api;
 mod call;
 mod check;
+mod connect;
 #[cfg(feature = "docs")]
 mod docs;
 mod explain;
+mod help;
+mod init;
 mod list;
 mod login;
 mod outcome;
 mod pin;
+mod reference;
 mod serve;
 mod serving;
 mod status;
@@ -17,7 +21,7 @@ mod target;
 mod terminal;
 mod users;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use sluicegate::Result;
 use std::process::ExitCode;
 
@@ -25,25 +29,28 @@ use std::process::ExitCode;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The file that `init` writes, and that `serve` and `connect` read unless told otherwise.
+const SETTINGS_FILE: &str = "sluicegate.toml";
+
 const EXAMPLES: &str = "\
-Examples:
-  sluicegate serve mcp.json --http
-  sluicegate docs --root ~/papers
-  sluicegate api gitea.json --base-url https://git.example.com/api/v1 --forward-header authorization --http
-  sluicegate list http://127.0.0.1:8017/mcp
-  sluicegate call extract path=report.pdf pages=1-3 -- sluicegate docs --root .
-  sluicegate check -- python server.py
-  sluicegate login https://mcp.example.com/mcp
+To begin:
+  sluicegate init mcp.json     write sluicegate.toml, from a client's file, an API's URL or a folder
+  sluicegate serve --doctor    try each source in it
+  sluicegate connect cursor    print the settings for a client
 
 Exit codes: 0 success; 1 an error, a tool error or a fault found; 2 wrong usage;
 3 the server could not be reached; 4 the server refused the credential.";
 
-/// MCP servers that act on other systems for their callers, and a client to try any server with.
+/// One MCP address for your MCP servers, REST APIs and documents, and a client to try any server with.
 #[derive(Parser)]
 #[command(name = "sluicegate", version, after_help = EXAMPLES)]
 enum Command {
+    /// Write a settings file, from a client's settings or an API's URL
+    Init(init::Options),
     /// Serve MCP servers, REST APIs and documents behind one address
     Serve(Box<serve::Options>),
+    /// Print the settings that connect Claude, VS Code, Cursor, Codex or Gemini
+    Connect(connect::Options),
     /// Show how a gateway's sources stand
     Status(status::Options),
     /// Say why a caller may or may not make a call through a gateway
@@ -70,6 +77,8 @@ enum Command {
     Logout(login::Logout),
     /// List the users who have signed in to a server, or cut one off
     Users(Box<users::Options>),
+    /// Print every key of a settings file, with its flag and meaning
+    Settings,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -78,7 +87,9 @@ fn main() -> ExitCode {
     sluicegate_gateway::become_launcher_if_asked();
     #[cfg(feature = "docs")]
     sluicegate_docs::become_worker_if_asked();
-    run(Command::parse()).unwrap_or_else(|error| {
+    let flags = help::shorten(Command::command()).get_matches();
+    let command = Command::from_arg_matches(&flags).unwrap_or_else(|error| error.exit());
+    run(command).unwrap_or_else(|error| {
         terminal::note(&format!("error: {error:?}"));
         ExitCode::FAILURE
     })
@@ -87,6 +98,9 @@ fn main() -> ExitCode {
 #[tokio::main]
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Init(options) => options.run().await?,
+        Command::Connect(options) => options.run()?,
+        Command::Settings => _ = terminal::print(&reference::markdown(&Command::command())),
         Command::Serve(options) => options.run().await?,
         Command::Status(options) => return outcome::conclude(options.run()).await,
         Command::Explain(options) => return outcome::conclude(options.run()).await,

@@ -19,8 +19,8 @@ Examples:
 
 A tool is hidden until --writable, unless it or --treat-as-read says that it only reads.")]
 pub(crate) struct Options {
-    /// A .toml file, a client's JSON file of servers, or one server's URL
-    #[arg(value_name = "FILE|URL", required_unless_present_any = ["command", "schema"], conflicts_with = "command")]
+    /// A .toml file, a client's JSON file of servers, or one server's URL [default: sluicegate.toml]
+    #[arg(value_name = "FILE|URL", conflicts_with = "command")]
     target: Option<String>,
     /// The command that starts one stdio server
     #[arg(last = true)]
@@ -48,6 +48,14 @@ impl Options {
         if self.schema {
             terminal::print_json(&sluicegate_gateway::file_schema::<Serving>());
             return Ok(());
+        }
+        if self.target.is_none() && self.command.is_empty() {
+            if !Path::new(crate::SETTINGS_FILE).exists() {
+                return Err(Error::new(
+                    "there is no sluicegate.toml here; write one with `sluicegate init`, or name a file, a URL or a command",
+                ));
+            }
+            self.target = Some(crate::SETTINGS_FILE.into());
         }
         let config = match self.target.clone().filter(|target| !crate::is_web_url(target)) {
             Some(file) => self.read(&std::path::absolute(file)?)?,

@@ -1,14 +1,18 @@
 //! The flags that every built-in server takes, which a gateway's file may also fill.
 
 use sluicegate::store::Store;
-use sluicegate::{Result, ServeArgs, Server};
+use sluicegate::{Result, ServeArgs, Server, Stderr};
 use sluicegate_oauth::{SignIn, Users};
 use sluicegate_redis::StoreArgs;
 use sluicegate_rules::RuleSettings;
 use sluicegate_telemetry::TelemetryArgs;
+use std::io::{IsTerminal, Write};
+use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::OnceCell;
 
+const ADVICE_DELAY: Duration = Duration::from_millis(200);
 const DEFAULT_BUDGET: usize = 40_000;
 
 #[derive(clap::Args, serde::Deserialize, schemars::JsonSchema)]
@@ -83,8 +87,31 @@ impl Serving {
         if let Some(sign_in) = &opened.sign_in {
             server = sign_in.apply(server);
         }
-        self.telemetry
-            .around(server, &self.flags, async |server| self.flags.run(server).await)
-            .await
+        let serve = async |server| {
+            let mut serving = pin!(self.flags.run(server));
+            // A server that cannot start says so at once, and then needs no advice.
+            if let Ok(ended) = tokio::time::timeout(ADVICE_DELAY, &mut serving).await {
+                return ended;
+            }
+            if let Some(advice) = self.advice() {
+                _ = Stderr.write(format!("{advice}\n").as_bytes());
+            }
+            serving.await
+        };
+        self.telemetry.around(server, &self.flags, serve).await
+    }
+
+    /// What to do next.
+    fn advice(&self) -> Option<&'static str> {
+        match &self.flags.http {
+            _ if self.flags.doctor => None,
+            Some(_) => Some(
+                "next: `sluicegate connect CLIENT URL` prints a client's settings, and `sluicegate list URL` shows the tools",
+            ),
+            None if std::io::stdin().is_terminal() => Some(
+                "waiting for an MCP client on stdio; add --http to serve at a URL, or see `sluicegate connect`",
+            ),
+            None => None,
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::login::Access;
 use crate::outcome::Failure;
-use crate::terminal;
+use crate::terminal::{self, Progress};
 use sluicegate::Revision;
 use sluicegate::egress::{AddressClass, Url};
 use sluicegate_client::auth::OAuth;
@@ -123,7 +123,9 @@ impl Target {
         client: ClientBuilder,
         work: impl AsyncFnOnce(&Client) -> Result<T, Error>,
     ) -> Result<T, Failure> {
+        let _progress = Progress::start("Connecting");
         let client = client.connect().await.map_err(|error| self.failure(error))?;
+        Progress::say("Waiting for the server");
         let outcome = work(&client).await;
         if let Err(error) = client.close().await {
             terminal::note(&format!("warning: {error}"));

@@ -118,6 +118,20 @@ impl Docs {
         Self { parser_timeout: timeout, ..self }
     }
 
+    /// What may be read and what may not, as a phrase for the operator.
+    pub fn reach(&self) -> String {
+        let folders = Vec::from_iter(self.root.iter().map(|root| root.display().to_string()));
+        let files = match folders.join(", ") {
+            folders if folders.is_empty() => "no local file".to_owned(),
+            folders => format!("the documents under {folders}"),
+        };
+        match self.fetch_policy() {
+            Fetch::Nothing => format!("{files}, and no URL"),
+            Fetch::NamedOrigins => format!("{files}; the public web is withheld until --fetch"),
+            Fetch::PublicWeb => format!("the public web, and {files}"),
+        }
+    }
+
     pub(crate) fn fetch_policy(&self) -> Fetch {
         if self.no_fetch {
             Fetch::Nothing

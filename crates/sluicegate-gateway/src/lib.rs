@@ -27,7 +27,9 @@ mod sandbox;
 mod status;
 mod watch;
 
-pub use config::{Config, McpSettings, Text, file_schema, file_settings};
+pub use config::{
+    Config, Imported, McpSettings, Text, file_schema, file_settings, import, toml_string,
+};
 pub use gateway::Gateway;
 pub use host::Host;
 pub use lock::Lock;

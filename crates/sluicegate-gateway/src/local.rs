@@ -167,8 +167,10 @@ async fn load(
                 true => settings.clone(),
                 false => settings.clone().budget(shared.host.api.budget),
             };
+            let reach = settings.reach();
             let group = settings.build()?.tools();
             loaded.tools = group.tool_count();
+            log(name, format_args!("{} tools that read {reach}", loaded.tools));
             match &controls.rules {
                 Some(rules) => rules.apply_to_documents(group)?,
                 None => group,

@@ -7,6 +7,7 @@ mod client;
 mod doctor;
 mod documents;
 mod fetching;
+mod first_run;
 #[cfg(target_os = "linux")]
 mod gateway;
 mod guard;

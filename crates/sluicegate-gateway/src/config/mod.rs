@@ -1,10 +1,12 @@
 //! What a gateway serves, from a file or from the command line.
 
 mod client_file;
+mod import;
 mod mcp;
 mod toml_file;
 mod variables;
 
+pub use import::{Imported, import, toml_string};
 pub(crate) use mcp::{Address, McpSource, Place};
 pub use mcp::{McpSettings, Text};
 pub use toml_file::{file_schema, file_settings};
