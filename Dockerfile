@@ -1,11 +1,10 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo install --locked --path crates/sluicegate-cli --root /out
+RUN cargo install --locked --path crates/sluicegate-cli --root /out && strip /out/bin/sluicegate
 # The licences of the crates that went in must travel with the binary.
-RUN mkdir /out/doc && cp LICENSE-* NOTICE.md /out/doc && cd "$CARGO_HOME"/registry/src/* \
-    && find . -maxdepth 2 -type f \( -iname 'licen[cs]e*' -o -iname 'notice*' -o -iname 'copying*' \) \
-       -exec cp --parents {} /out/doc \;
+RUN mkdir /out/doc && cp LICENSE-* NOTICE.md /out/doc \
+    && python3 packaging/licences.py /out/doc/THIRD-PARTY-LICENSES.txt
 
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates \

@@ -8,7 +8,7 @@ use std::{env, fs};
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 const PACKAGES: &str =
-    "nodejs>=22 python=3.12 gitea=1.25 valkey-server nginx cargo-deny cargo-machete";
+    "nodejs>=22 python=3.12 gitea=1.25 valkey-server nginx cargo-deny cargo-machete actionlint";
 
 struct Tree {
     root: PathBuf,
@@ -73,6 +73,7 @@ impl Tree {
                 fs::copy(entry.path(), scripts.join(entry.file_name()))?;
             }
         }
+        fs::copy(self.root.join("packaging/npm/sluicegate.mjs"), scripts.join("sluicegate.mjs"))?;
         self.run(&scripts, "npm ci --no-audit --no-fund")?;
         self.run(&scripts, "python -m pip install --quiet -r requirements.txt")
     }
@@ -81,9 +82,10 @@ impl Tree {
         self.run(&self.root, "cargo deny check licenses sources")?;
         self.run(&self.root, "cargo machete")?;
         self.run(&self.programs.join("scripts"), "npm run lint")?;
-        self.run(&self.root, "ruff check --no-cache bench interop")?;
-        self.run(&self.root, "ruff format --check --no-cache bench interop")?;
-        self.run(&self.root, "mypy --strict --cache-dir /dev/null bench interop")
+        self.run(&self.root, "actionlint .github/workflows/release.yml")?;
+        self.run(&self.root, "ruff check --no-cache bench interop packaging")?;
+        self.run(&self.root, "ruff format --check --no-cache bench interop packaging")?;
+        self.run(&self.root, "mypy --strict --cache-dir /dev/null bench interop packaging")
     }
 
     /// Both commands cover the workspace, so that they reuse what `cargo test --workspace` built.
