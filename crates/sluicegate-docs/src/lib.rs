@@ -31,3 +31,6 @@ pub use protocol::{Extract, Format, Query};
 pub use reader::Reader;
 pub use settings::Docs;
 pub use worker::become_worker_if_asked;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use worker::read_unconfined;

@@ -35,6 +35,23 @@ pub fn become_worker_if_asked() {
     }
 }
 
+/// The text of a document's first pages in several formats, parsed with no limit or confinement.
+#[cfg(feature = "fuzzing")]
+pub fn read_unconfined(name: &str, bytes: Vec<u8>) -> Vec<String> {
+    use crate::protocol::{Format, Metadata};
+
+    let (name, length) = (name.to_owned(), bytes.len() as u64);
+    let metadata = Metadata { version: String::new(), length, name, url: None, content_type: None };
+    let Ok(mut document) = Parsed::new(&metadata, bytes, None) else { return Vec::new() };
+    let mut texts = Vec::from_iter(document.info(40_000));
+    for number in 1..=document.page_count().min(3) {
+        for format in [Format::Markdown, Format::Text, Format::Layout] {
+            texts.extend(document.page(number, format).map(|page| page.text.clone()));
+        }
+    }
+    texts
+}
+
 /// Whether starting this program again would give a worker.
 pub(crate) fn can_start() -> bool {
     CAN_START.load(Relaxed)
