@@ -149,6 +149,8 @@ impl Docs {
             format!("the budget must be from {MIN_BUDGET} to {MAX_BUDGET} characters")
         } else if self.parser_memory < MIN_PARSER_MEMORY {
             format!("the parser memory must be at least {} MiB", MIN_PARSER_MEMORY >> 20)
+        } else if self.root.iter().any(|root| root.starts_with("~") && !root.exists()) {
+            "only a shell knows what ~ means; write the folder's full path".to_owned()
         } else if self.parser_timeout.is_zero() {
             "the parser timeout must be more than zero".to_owned()
         } else {

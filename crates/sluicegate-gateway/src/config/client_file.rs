@@ -53,8 +53,9 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config> {
 
 pub(super) fn json(text: &str) -> Result<Value> {
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-    jsonc_parser::parse_to_serde_value(text, &options)
-        .map_err(|error| Error::new(error.to_string()))
+    jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| {
+        Error::new(format!("it is not JSON, and its name does not end in .toml: {error}"))
+    })
 }
 
 pub(super) fn entries(file: &Value, path: &Path) -> Result<BTreeMap<String, Entry>> {

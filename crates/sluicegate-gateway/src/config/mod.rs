@@ -1,6 +1,7 @@
 //! What a gateway serves, from a file or from the command line.
 
 mod client_file;
+mod hints;
 mod import;
 mod mcp;
 mod toml_file;

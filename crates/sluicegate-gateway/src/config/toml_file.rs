@@ -1,7 +1,7 @@
 //! The gateway's own file: serving settings at the top, and a table for each source.
 
-use super::mcp::McpSettings;
-use super::{Config, ControlSettings, LocalKind, LocalSource, Source, in_file, read_bytes};
+use super::mcp::{McpSettings, Text};
+use super::{Config, ControlSettings, LocalKind, LocalSource, Source, hints, in_file, read_bytes};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
@@ -86,6 +86,10 @@ pub(super) fn parse(text: &str) -> Result<Config> {
     Ok(config)
 }
 
+fn with_hint(message: &str, hint: Option<&str>) -> String {
+    hint.map_or_else(|| message.to_owned(), |hint| format!("{message}; {hint}"))
+}
+
 /// The schema of each key.
 fn keys_of<T: JsonSchema>() -> serde_json::Map<String, Value> {
     let schema = SchemaGenerator::default().into_root_schema_for::<T>().to_value();
@@ -98,8 +102,12 @@ struct File<'a>(&'a str);
 
 impl<'a> File<'a> {
     fn table(self) -> Result<Spanned<DeTable<'a>>> {
-        DeTable::parse(self.0)
-            .map_err(|error| self.at(error.span().unwrap_or(0..0), error.message()))
+        DeTable::parse(self.0).map_err(|error| {
+            let span = error.span().unwrap_or(0..0);
+            let before = self.0.get(..span.start).unwrap_or_default();
+            let line = self.0.lines().nth(before.matches('\n').count()).unwrap_or_default();
+            self.at(span, &with_hint(error.message(), hints::for_syntax(line)))
+        })
     }
 
     fn as_table(self, value: Spanned<DeValue<'a>>) -> Result<Spanned<DeTable<'a>>> {
@@ -145,7 +153,18 @@ impl<'a> File<'a> {
             }
         };
         if matches!(kind, "command" | "url") {
-            let source = self.settings::<McpSettings>(table)?.resolve();
+            let settings = self.settings::<McpSettings>(table)?;
+            let texts =
+                settings.env.values().chain(settings.headers.values()).chain(&settings.bearer);
+            if texts
+                .chain(&settings.url)
+                .any(|text| matches!(text, Text::Plain(text) if hints::is_variable(text)))
+            {
+                return Err(
+                    self.at(name, r#"${NAME} would be sent as it stands; write { env = "NAME" }"#)
+                );
+            }
+            let source = settings.resolve();
             return Ok(Source::Mcp(
                 source.map_err(|error| self.at(name, &format!("{error:?}")))?.into(),
             ));
@@ -180,14 +199,10 @@ impl<'a> File<'a> {
             let name: &str = key.get_ref();
             if !known.contains_key(name) {
                 let controls = keys_of::<ControlSettings>();
-                let nearest = known
-                    .keys()
-                    .chain(controls.keys())
-                    .min_by_key(|known| strsim::levenshtein(known, name));
-                let nearest = nearest.filter(|known| strsim::jaro(known, name) > 0.8);
                 let hint =
-                    nearest.map(|known| format!("; did you mean {known}?")).unwrap_or_default();
-                return Err(self.at(key.span(), &format!("there is no setting {name}{hint}")));
+                    hints::for_key(name, known.keys().chain(controls.keys()).map(String::as_str));
+                let message = with_hint(&format!("there is no setting {name}"), hint.as_deref());
+                return Err(self.at(key.span(), &message));
             }
             let alone = DeTable::from_iter([(key.clone(), value.clone())]);
             match self.decode::<T>(Spanned::new(value.span(), alone)) {
@@ -205,8 +220,10 @@ impl<'a> File<'a> {
 
     fn decode<T: Deserialize<'a>>(self, table: Spanned<DeTable<'a>>) -> Result<T> {
         let span = table.span();
-        T::deserialize(table.into_deserializer())
-            .map_err(|error| self.at(error.span().unwrap_or(span), error.message()))
+        T::deserialize(table.into_deserializer()).map_err(|error| {
+            let message = with_hint(error.message(), hints::for_type(error.message()));
+            self.at(error.span().unwrap_or(span), &message)
+        })
     }
 
     /// The line itself is not quoted, since it may hold a secret.
