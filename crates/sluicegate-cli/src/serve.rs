@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  sluicegate serve mcp.json --http                 the servers that a client's file lists, at one URL
+  sluicegate serve mcp.json --http                 a client's servers, at one URL
   sluicegate serve https://mcp.example.com/mcp     a remote server on stdio, with sign-in
   sluicegate serve --http -- python server.py      a stdio server at a URL
   sluicegate serve sluicegate.toml                 MCP servers, REST APIs and documents

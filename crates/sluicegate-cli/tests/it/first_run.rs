@@ -149,3 +149,40 @@ fn help_is_one_screen_and_help_all_has_the_rest() {
         assert!(long.find("--http").unwrap() < long.find("--max-calls").unwrap());
     }
 }
+
+#[test]
+fn a_common_mistake_in_the_file_is_named_with_its_cure() {
+    for (text, cure) in [
+        ("http = 8017", "put it in quotes"),
+        ("writable = 'true'", "without quotes"),
+        ("[source.a]", "[sources.NAME]"),
+        ("[mcp_servers.a]", "sluicegate init"),
+        ("```toml\nlog = 'json'\n```", "Markdown fence"),
+        ("log\u{a0}= 'json'", "no-break space"),
+        ("[sources.a]\ndocuments = [“a”]", "straight quotes"),
+        ("[sources.a]\ndocuments = [\"C:\\Users\"]", "single quotes"),
+        ("[sources.a]\ndocuments = ['~/a']", "full path"),
+        ("[sources.a]\ncommand = 'a b'", "write a list"),
+        ("[sources.a]\ncommand = ['a']\nargs = ['b']", "put them in the command"),
+        ("[sources.a]\ncommand = ['a']\nwritable = true", "at the top of the file"),
+        ("[sources.a]\ncommand = ['a']\nenv = { KEY = '${KEY}' }", r#"write { env = "NAME" }"#),
+    ] {
+        let folder = Folder::with(&[("sluicegate.toml", text.as_bytes())]);
+        let (code, said) = run(&mut within(&folder, &["serve", "--doctor"]));
+        assert!(code == 1 && said.contains(cure), "{text}: {said}");
+    }
+}
+
+#[test]
+fn the_settings_page_is_current() {
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md");
+    let printed = succeeds(&mut sluicegate(&["settings"]));
+    assert_has(
+        &printed,
+        &["| `max_calls` | integer | The most calls", "| `--max-calls`, `SLUICEGATE_MAX_CALLS` |"],
+    );
+    assert!(
+        printed == std::fs::read_to_string(page).unwrap(),
+        "run `sluicegate settings > docs/settings.md`"
+    );
+}
