@@ -16,3 +16,4 @@ mod servers;
 mod sign_in;
 mod store;
 mod support;
+mod walk_through;

@@ -12,15 +12,15 @@ const REPOSITORIES: &str = "git_userCurrentListRepos";
 const NONE: [&str; 0] = [];
 
 /// A running Gitea, in which each user has one private repository.
-struct Git {
-    site: String,
+pub(crate) struct Git {
+    pub(crate) site: String,
     token: String,
     _daemon: Daemon,
     _files: Gitea,
 }
 
 impl Git {
-    async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let (files, port, site) = Gitea::with_users().await;
         let tokens = [files.token("one", "setup").await, files.token("two", "setup").await];
         let daemon = Daemon::start(&mut files.command("web"), port).await;
@@ -41,7 +41,7 @@ impl Git {
     }
 
     /// Registers an OAuth client, and returns its id and secret.
-    async fn application(&self, redirect_uri: String) -> [String; 2] {
+    pub(crate) async fn application(&self, redirect_uri: String) -> [String; 2] {
         let body = json!({ "name": "Sluicegate", "redirect_uris": [redirect_uri], "confidential_client": true });
         let made = self.post("user/applications/oauth2", body).await;
         ["client_id", "client_secret"].map(|name| made[name].as_str().unwrap().to_owned())
