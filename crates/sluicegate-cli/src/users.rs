@@ -52,11 +52,7 @@ enum Action {
         user: String,
     },
     /// Encrypt everything under the first sealing key, so that the others can be dropped
-    ReEncrypt {
-        /// Delete the records that no key opens, with any cut-off in them
-        #[arg(long)]
-        discard_unreadable: bool,
-    },
+    ReEncrypt,
 }
 
 impl Options {
@@ -72,11 +68,10 @@ impl Options {
             Action::List { json: false } => print(&users.list().await?),
             Action::CutOff { user } => print(&users.cut_off(&user).await?),
             Action::Restore { user } => print(&users.restore(&user).await?),
-            Action::ReEncrypt { discard_unreadable } => {
-                let done = users.reencrypt(discard_unreadable).await?;
-                let fate = if discard_unreadable { "deleted" } else { "left" };
+            Action::ReEncrypt => {
+                let done = users.reencrypt().await?;
                 terminal::print(&format!(
-                    "re-encrypted: {}; opened by no key, and {fate}: {}",
+                    "re-encrypted: {}; opened by no key, and left: {}",
                     done.records, done.unreadable
                 ));
             }

@@ -260,6 +260,15 @@ impl ClientBuilder {
         self
     }
 
+    /// Replaces `secret` by `[credential]` in all that the server sends, on its stderr too.
+    pub fn mask(mut self, secret: &str) -> Self {
+        self.options.mask.0 = Some(secret.into());
+        if let Location::Command(command) = &mut self.location {
+            command.mask = self.options.mask.clone();
+        }
+        self
+    }
+
     /// Starts or reaches the server, and agrees on a revision.
     pub async fn connect(self) -> Result<Client> {
         let (target, options) = self.build()?;

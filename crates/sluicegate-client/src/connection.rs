@@ -185,6 +185,7 @@ impl Connection {
 
     /// Takes one frame from a channel that all requests share.
     fn receive(self: &Arc<Self>, frame: &Bytes) {
+        let frame = &self.options.mask.apply(frame.clone());
         match Envelope::read_all(frame) {
             Ok(messages) => {
                 for message in messages {

@@ -27,6 +27,7 @@ mod exchange;
 mod filter;
 mod handshake;
 mod list;
+mod mask;
 mod options;
 mod reconnect;
 mod request;

@@ -1,6 +1,7 @@
 //! The settings that every connection of a client shares.
 
 use crate::event::{Notification, Question, Skipped};
+use crate::mask::Mask;
 use crate::server::ServerInfo;
 use futures_util::future::BoxFuture;
 use serde_json::{Value, json};
@@ -30,6 +31,7 @@ pub(crate) struct Options {
     pub(crate) reconnects: bool,
     pub(crate) cleans_up: bool,
     pub(crate) listens_at_once: Option<bool>,
+    pub(crate) mask: Mask,
     pub(crate) on_question: Option<QuestionHandler>,
     pub(crate) on_notification: Option<NotificationHandler>,
     pub(crate) on_skipped: Option<SkippedHandler>,
@@ -50,6 +52,7 @@ impl Default for Options {
             reconnects: true,
             cleans_up: true,
             listens_at_once: None,
+            mask: Mask::default(),
             on_question: None,
             on_notification: None,
             on_skipped: None,

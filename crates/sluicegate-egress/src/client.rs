@@ -110,6 +110,11 @@ impl ClientBuilder {
         self
     }
 
+    /// Forgets every origin and range that was allowed, for URLs that strangers choose.
+    pub fn public_only(self) -> Self {
+        Self { origins: Vec::new(), ranges: Vec::new(), ..self }
+    }
+
     /// Trusts the certificate authorities in a PEM file's contents, besides the system's.
     pub fn add_ca(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.certificates.push(pem.into());

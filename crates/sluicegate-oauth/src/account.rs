@@ -2,16 +2,14 @@
 
 use crate::codec::{digest, now};
 use crate::shared::Shared;
-use crate::storage::{Link, Tokens, User, UserId};
+use crate::storage::{StoredLink, Tokens, User, UserId};
 use crate::upstream::{OAuthClient, Renewal, Slot};
 use parking_lot::Mutex;
 use serde_json::json;
 use sluicegate::auth::Issuer;
 use sluicegate::egress::Url;
 use sluicegate::upstream::{LinkSettings, LinkedAccount, encode};
-use sluicegate::{
-    Answer, Ask, Context, Error, Explain, FromContext, Identity, Result, Secret, async_trait,
-};
+use sluicegate::{Answer, Ask, Context, Error, Explain, FromContext, Result, Secret, async_trait};
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -27,7 +25,7 @@ pub(crate) struct Account {
     pub(crate) name: String,
     /// The upstream's host, and any port.
     pub(crate) host: String,
-    /// See [`Link::audience`].
+    /// See [`StoredLink::audience`].
     audience: String,
     pub(crate) method: LinkMethod,
 }
@@ -82,19 +80,21 @@ impl Account {
             host: parsed
                 .map(|url| url.authority().rsplit('@').take(1).collect())
                 .unwrap_or_default(),
-            audience: digest(&json!([place, issuer]).to_string()),
+            audience: digest(
+                &json!([place, issuer, settings.client_id, settings.token_endpoint]).to_string(),
+            ),
             method,
             shared,
         })
     }
 
-    pub(crate) fn link_of<'a>(&self, user: &'a User) -> Option<&'a Link> {
+    pub(crate) fn link_of<'a>(&self, user: &'a User) -> Option<&'a StoredLink> {
         user.links.get(&self.id).filter(|link| link.audience == self.audience)
     }
 
     /// Stores a user's tokens or key, unless they have been cut off meanwhile.
     pub(crate) async fn save(&self, user: &UserId, tokens: Tokens) -> Result {
-        let link = Link { audience: self.audience.clone(), tokens, created: now() };
+        let link = StoredLink { audience: self.audience.clone(), tokens, created: now() };
         let save = |user: &mut User| {
             if !user.is_cut_off {
                 user.links.insert(self.id.clone(), link.clone());
@@ -113,22 +113,12 @@ impl Account {
         format!("{:.16}", digest(&format!("{} {}", user.0, self.id)))
     }
 
-    fn caller(&self, context: &Context) -> Result<UserId> {
-        let identity = Identity::from_context(context)?;
-        if identity.issuer() != self.shared.provider.name {
-            return Err(Error::new(format!(
-                "{} needs a caller who has signed in here.",
-                self.name
-            )));
-        }
-        Ok(self.shared.user_id(identity.subject()))
-    }
-
     /// Like [`LinkedAccount::stored`], when the cache cannot answer.
     async fn current(&self, id: &UserId, refused: Option<&Secret>) -> Result<Option<Secret>> {
         let Shared { users, renewals, site, .. } = &*self.shared;
         let user = users.reload(id).await?;
-        let Some(Link { tokens, .. }) = user.as_deref().and_then(|user| self.link_of(user)) else {
+        let Some(StoredLink { tokens, .. }) = user.as_deref().and_then(|user| self.link_of(user))
+        else {
             return Ok(None);
         };
         let is_refused = refused.is_some_and(|refused| refused.expose() == tokens.access);
@@ -172,7 +162,7 @@ impl Account {
 #[async_trait]
 impl LinkedAccount for Account {
     async fn stored(&self, context: &Context, refused: Option<&Secret>) -> Result<Option<Secret>> {
-        let id = self.caller(context)?;
+        let id = self.shared.caller(context)?;
         if refused.is_none()
             && let Some(user) = self.shared.users.cached(&id).await?
             && let Some(link) = self.link_of(&user).filter(|link| !link.tokens.is_due(now()))
@@ -183,7 +173,7 @@ impl LinkedAccount for Account {
     }
 
     async fn ask(&self, context: &Context, refused: Option<&Secret>) -> Result<Secret> {
-        let (id, name) = (self.caller(context)?, &self.name);
+        let (id, name) = (self.shared.caller(context)?, &self.name);
         let url = self.shared.site.url(&self.page_path(&id));
         if let Ok(ask) = Ask::from_context(context)
             && ask.can_url()

@@ -64,6 +64,13 @@ impl Rule {
     }
 }
 
+/// For the operator: what the rules saw of a user whom none admits.
+pub(crate) fn facts(user: &Identity) -> String {
+    let email = verified_email(user).unwrap_or("none");
+    let (groups, roles) = (user.groups(), user.roles());
+    format!("no --admit fits the groups {groups:?}, roles {roles:?} and verified email {email}")
+}
+
 /// At many providers a user can type in any address.
 fn verified_email(user: &Identity) -> Option<&str> {
     let claims = user.json();

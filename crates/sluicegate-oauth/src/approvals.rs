@@ -31,7 +31,7 @@ pub(crate) struct Approvals(pub(crate) Arc<Shared>);
 impl ApprovalPage for Approvals {
     async fn ask(&self, context: &Context, text: &str) -> Result<PageAnswer> {
         let (shared, caller) = (&*self.0, Identity::from_context(context)?);
-        let (users, user) = (&shared.users, shared.user_id(caller.subject()));
+        let (users, user) = (&shared.users, shared.caller(context)?);
         let key = digest(&json!([user, caller.client_id(), text]).to_string());
         let pending = PageAnswer::Pending(shared.site.url(&format!("/account/approve/{key}")));
         if let Some(stored) = users.store().get(APPROVALS, &key, None).await? {

@@ -10,7 +10,7 @@ use crate::upstream::{Provider, Renewals};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sluicegate::egress::ClientBuilder;
-use sluicegate::{Error, Result};
+use sluicegate::{Context, Error, FromContext, Identity, Result};
 
 const DEFAULT_TOKEN_SECONDS: u32 = 900;
 const MAX_TOKEN_SECONDS: u32 = 86_400;
@@ -55,6 +55,15 @@ impl Shared {
     /// Where the provider's user with this subject is stored.
     pub(crate) fn user_id(&self, subject: &str) -> UserId {
         UserId::new(&self.site.resource, &self.provider.name, subject)
+    }
+
+    /// The user who is making a call. A host application may have given it an identity of its own.
+    pub(crate) fn caller(&self, context: &Context) -> Result<UserId> {
+        let identity = Identity::from_context(context)?;
+        if identity.issuer() != self.provider.name {
+            return Err(Error::new("This needs a caller who has signed in at this server."));
+        }
+        Ok(self.user_id(identity.subject()))
     }
 
     /// Encrypts what a browser or a client carries for a while. Only this server can open it.

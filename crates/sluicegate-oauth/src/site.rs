@@ -29,9 +29,9 @@ impl Site {
         let prefix = path.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned();
         let (resource, is_https) = (format!("{origin}{path}"), url.scheme() == "https");
         // A browser takes a `__Host-` cookie only from this very host, and only over https.
-        let lock = if is_https { "__Host-" } else { "" };
+        let host_prefix = if is_https { "__Host-" } else { "" };
         Ok(Self {
-            cookie_prefix: format!("{lock}sluicegate-{:.6}-", digest(&resource)),
+            cookie_prefix: format!("{host_prefix}sluicegate-{:.6}-", digest(&resource)),
             issuer: format!("{origin}{prefix}"),
             authority: url.authority().to_owned(),
             resource,

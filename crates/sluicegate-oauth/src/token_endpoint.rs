@@ -8,6 +8,7 @@ use crate::upstream::{Profile, Renewal, Slot};
 use crate::web::{OAuthError, Params, Request};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use sluicegate::Error;
 use sluicegate::http::header::AUTHORIZATION;
 
 type Outcome<T> = Result<T, OAuthError>;
@@ -120,8 +121,9 @@ async fn refresh(shared: &Shared, client: &str, params: &Params) -> Outcome<Valu
 
     let mut profile = None;
     if grant.judge(token.generation, now()) == Presented::Current {
-        profile = ask_provider(shared, id, grant).await?;
-        profile.take_if(|profile| profile.identity.subject() != user.subject);
+        // If the provider now names another subject, the grant ends.
+        let is_same = |profile: &Profile| profile.identity.subject() == user.subject;
+        profile = ask_provider(shared, id, grant).await?.filter(is_same);
     }
     let rotate = |user: &mut User| {
         if let Some(Profile { identity, .. }) = &profile {
@@ -161,8 +163,11 @@ async fn ask_provider(shared: &Shared, id: &GrantId, grant: &Grant) -> Outcome<O
     } else {
         (grant.tokens.clone(), None)
     };
-    // Without it the user would keep their sign-in, and silently lose their roles.
+    // Without a new ID token, the user would stay signed in and silently lose their roles.
     if grant.needs_id_token && id_token.is_none() {
+        let why = "the user's claims are only in the ID token, and the provider gave no new one. \
+                   Have it put them in UserInfo, or allow offline_access";
+        Error::new(why).log_throttled("a user must sign in again");
         return Ok(None);
     }
     let profile = provider.profile(&tokens, id_token.as_deref(), None).await?;

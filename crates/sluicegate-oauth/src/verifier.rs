@@ -56,7 +56,11 @@ impl Verifier for TokenVerifier {
         let open = async { Box::pin(self.open(token)).await };
         let opened = self.opened.get_or_fetch(token, open).await?;
         let has_grant = |user: Arc<User>| user.grant(&opened.id.grant).is_some();
-        if !self.shared.users.cached(&opened.id.user).await?.is_some_and(has_grant) {
+        let (users, user) = (&self.shared.users, &opened.id.user);
+        // The cached record may be older than the grant.
+        if !users.cached(user).await?.is_some_and(has_grant)
+            && !Box::pin(users.reload(user)).await?.is_some_and(has_grant)
+        {
             return Err(invalid_token(REVOKED));
         }
         Ok(opened.identity.clone())

@@ -1,10 +1,12 @@
 //! The error that handlers return: one text for the client or model, another for the operator.
 
+use crate::log::ThrottledLog;
 use crate::rejection::Rejection;
 use sluicegate_wire::RpcError;
 use std::error::Error as StdError;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::LazyLock;
 
 type Cause = Box<dyn StdError + Send + Sync>;
 
@@ -131,6 +133,13 @@ impl Error {
     /// Writes it to the operator's log with all its causes, after `during`. This never blocks.
     pub fn log(&self, during: &str) {
         crate::log::warn(format_args!("{during}: {self:?}"));
+    }
+
+    /// Like [`log`](Self::log), for a failure that a stranger can cause at will. All such lines
+    /// together are held to one a second, which counts the rest.
+    pub fn log_throttled(&self, during: &str) {
+        static LOG: LazyLock<ThrottledLog> = LazyLock::new(ThrottledLog::default);
+        LOG.warn(format_args!("{during}: {self:?}"));
     }
 
     /// This error, and each one that led to it.

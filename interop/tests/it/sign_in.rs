@@ -133,7 +133,7 @@ link = {{ issuer = "{}", client_id = "{id}", client_secret = {{ file = "git.secr
 }
 
 async fn as_api(site: &str) -> String {
-    format!("openapi = \"{site}/swagger.v1.json\"\npath = [\"/user\"]")
+    format!("openapi = \"{site}/swagger.v1.json\"\npath = [\"/user/repos\"]\nconfirm_writes = true")
 }
 
 /// Gitea's tokens are JWTs, and the provider's would be quoted by these names.
@@ -146,10 +146,16 @@ fn assert_holds_no_token(text: &str) {
 #[tokio::test]
 async fn two_users_keep_their_own_accounts_through_a_restart_and_a_crash() {
     let port = free_port();
-    let company = Company::start(port, "", as_api).await;
+    let company = Company::start(port, "writable = true", as_api).await;
     let (browser, first) = (&company.browser, company.serve_api(port).await);
     let people = company.people(["modern", "legacy"]).await;
     let [one, two] = &people;
+
+    // Neither client can show a form, so a write is approved on a page.
+    let create = json!({ "name": "git_createCurrentUserRepo", "arguments": { "name": "notes" } });
+    let created = one.call(browser, &create).await;
+    assert_has(&created.opened[0], "/account/approve/");
+    assert_has(created.text, "one/notes");
 
     first.terminate();
     first.exit().await.unwrap();
@@ -264,7 +270,7 @@ link = {{ key = true, place = "env:OWN_KEY" }}"#
 
     people[1].call(browser, &json!({ "name": "local_link_account" })).await;
     let environment = people[1].call(browser, &json!({ "name": "local_get-env" })).await.text;
-    assert_has(&environment, r#"OWN_KEY\": \"[hidden]"#);
+    assert_has(&environment, r#"OWN_KEY\": \"[credential]"#);
 
     let users = company.sluicegate(&["users", "re-encrypt", "--file", "sluicegate.toml"]);
     assert_has(output(users).await, "re-encrypted: 2;");
@@ -373,6 +379,11 @@ async fn each_page_that_refuses_says_what_to_do() {
     let theirs = format!("{origin}/account/link/127.0.0.1?for=another");
     assert_has(&browser.visit("one", &theirs).await["text"], "This page is for another user");
     expect(json!({ "click": "Sign in as someone else", "stop": true }), "Name").await;
+    expect(
+        json!({ "open": format!("{origin}/account/link/127.0.0.1"), "key": "é" }),
+        "Copy it again",
+    )
+    .await;
     browser.visit("one", &format!("{origin}/account")).await;
     expect(json!({ "click": "Sign out" }), "go on working").await;
 }

@@ -2,6 +2,7 @@
 
 use super::process_group::ProcessGroup;
 use crate::error::{Error, ErrorKind, Result};
+use crate::mask::Mask;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -56,6 +57,7 @@ pub struct Command {
     environment: Vec<(OsString, OsString)>,
     folder: Option<PathBuf>,
     on_stderr: Option<LineHandler>,
+    pub(crate) mask: Mask,
 }
 
 impl Command {
@@ -69,6 +71,7 @@ impl Command {
             environment: inherited.collect(),
             folder: None,
             on_stderr: None,
+            mask: Mask::default(),
         }
     }
 
@@ -122,7 +125,12 @@ impl Command {
         };
         let (exit_sender, exit) = watch::channel(None);
         let child = Child { id: group.id(), stderr: Arc::default(), exit };
-        let mut drain = tokio::spawn(drain(stderr, child.stderr.clone(), self.on_stderr.clone()));
+        let mut drain = tokio::spawn(drain(
+            stderr,
+            child.stderr.clone(),
+            self.on_stderr.clone(),
+            self.mask.clone(),
+        ));
         tokio::spawn(async move {
             let status = supervise(group, &stop).await;
             // A descendant that left the group can hold the pipe open for ever.
@@ -186,14 +194,20 @@ async fn supervise(mut group: ProcessGroup, stop: &CancellationToken) -> Option<
 }
 
 /// A child blocks once its stderr pipe is full, so it is always read.
-async fn drain(stderr: ChildStderr, tail: Arc<Mutex<VecDeque<u8>>>, handler: Option<LineHandler>) {
+async fn drain(
+    stderr: ChildStderr,
+    tail: Arc<Mutex<VecDeque<u8>>>,
+    handler: Option<LineHandler>,
+    mask: Mask,
+) {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
     while let Ok(1..) = (&mut stderr).take(STDERR_BYTES as u64).read_until(b'\n', &mut line).await {
+        let line = mask.apply(std::mem::take(&mut line).into());
         if let Some(handler) = &handler {
             handler(String::from_utf8_lossy(&line).trim_end());
         }
         let mut tail = tail.lock();
-        tail.extend(line.drain(..));
+        tail.extend(line);
         let excess = tail.len().saturating_sub(STDERR_BYTES);
         tail.drain(..excess);
     }

@@ -2,6 +2,7 @@
 
 use crate::auth::Authenticator;
 use crate::error::{BoxError, Error, ErrorKind, Result, excerpt};
+use crate::mask::Mask;
 use crate::options::Options;
 use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
@@ -72,6 +73,7 @@ pub(crate) struct Http {
     headers: HeaderMap,
     pub(super) auth: Option<Arc<Authenticator>>,
     pub(super) max_message_bytes: usize,
+    pub(super) mask: Mask,
 }
 
 impl Http {
@@ -82,7 +84,14 @@ impl Http {
         auth: Option<Arc<Authenticator>>,
         options: &Options,
     ) -> Self {
-        Self { route, url, headers, auth, max_message_bytes: options.max_message_bytes }
+        Self {
+            route,
+            url,
+            headers,
+            auth,
+            max_message_bytes: options.max_message_bytes,
+            mask: options.mask.clone(),
+        }
     }
 
     pub(super) async fn credential(&self) -> Result<Option<HeaderValue>> {
@@ -151,7 +160,7 @@ impl Http {
         if response.status().is_success() {
             return Ok(response);
         }
-        Err(Box::pin(response.into_refusal()).await.with_credential(credential))
+        Err(Box::pin(response.into_refusal(&self.mask)).await.with_credential(credential))
     }
 }
 
@@ -204,8 +213,8 @@ impl Response {
         Ok(earlier.freeze())
     }
 
-    async fn into_refusal(mut self) -> Error {
-        let body = self.bytes(MAX_REFUSAL_BYTES).await.unwrap_or_default();
+    async fn into_refusal(mut self, mask: &Mask) -> Error {
+        let body = mask.apply(self.bytes(MAX_REFUSAL_BYTES).await.unwrap_or_default());
         let message = Envelope::read_all(&body).ok().and_then(|mut messages| messages.pop());
         let error = match message.map(|message| message.contents) {
             Some(Contents::Response { outcome: Err(error), .. }) => Some(Error::from_rpc(error)),

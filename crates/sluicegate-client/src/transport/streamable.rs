@@ -193,6 +193,7 @@ impl ResponseReader {
         loop {
             let Some(message) = self.ready.pop() else {
                 let frame = self.next_frame().await?;
+                let frame = self.session.http.mask.apply(frame);
                 self.ready = Envelope::read_all(&frame).map_err(|_| {
                     Error::malformed(format!(
                         "the server sent something that is not JSON-RPC: {}",

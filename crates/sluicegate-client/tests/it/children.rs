@@ -120,3 +120,21 @@ async fn the_group_ends_when_its_parent_is_killed() {
     parent.wait().unwrap();
     eventually(|| !ids.split(' ').any(is_running)).await;
 }
+
+#[tokio::test]
+async fn a_masked_secret_is_in_nothing_that_the_child_says() {
+    let lines = Log::new();
+    let (stderr, stray) = (lines.clone(), lines.clone());
+    let script = r#"text='the\/secret'; echo 'bad the/secret' >&2; echo 'at ?key=the%2Fsecret'"#;
+    let command = shell(script, "").on_stderr(move |line| stderr.push(line.to_owned()));
+    let builder = Client::command(command).mask("the/secret").on_skipped(move |skipped| {
+        if let sluicegate_client::Skipped::Text(text) = skipped {
+            stray.push(String::from_utf8_lossy(text).trim().to_owned());
+        }
+    });
+    let client = builder.connect().await.unwrap();
+    assert_eq!(say(&client).await, "[credential]");
+    eventually(|| lines.count("bad [credential]") + lines.count("at ?key=[credential]") == 2).await;
+    let error = client.call("crash", json!({})).await.unwrap_err();
+    assert_has(error.stderr(), "bad [credential]");
+}

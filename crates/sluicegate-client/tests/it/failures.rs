@@ -205,3 +205,17 @@ async fn closing_fails_the_calls_in_flight_and_later_ones() {
     let later = client.call("t", json!({})).await.unwrap_err();
     assert_eq!((later.message(), later.is_outcome_unknown()), ("the client was closed", false));
 }
+
+#[tokio::test]
+async fn a_secret_is_masked_in_a_reply_and_before_a_refusal_is_cut() {
+    let secret = "s".repeat(600);
+    let echoed = secret.clone();
+    let (builder, _) = scripted(move |request| match request.method() {
+        "server/discover" => request.answer(greeting()),
+        "tools/call" => request.answer(text(&echoed)),
+        _ => respond(400, format!("bad token {echoed}")),
+    });
+    let client = builder.mask(&secret).connect().await.unwrap();
+    assert_eq!(client.call("say", json!({})).await.unwrap().text(), "[credential]");
+    assert_has(client.read("a://b").await.unwrap_err(), "bad token [credential]");
+}

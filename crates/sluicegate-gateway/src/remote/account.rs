@@ -12,9 +12,6 @@ use sluicegate::{
 };
 use std::sync::Arc;
 
-/// A shorter key is too likely to be part of ordinary text.
-const MIN_HIDDEN_BYTES: usize = 8;
-
 pub(super) struct Account {
     tokens: Arc<dyn LinkedAccount>,
     name: String,
@@ -44,12 +41,13 @@ impl Account {
                 // MCP has clients name the server that a token is for. A query may hold a secret.
                 let path = url.path().trim_end_matches('/');
                 link.resource.get_or_insert(url.origin().ascii_serialization() + path);
-                url.as_str()
+                url.to_string()
             }
-            Address::Command { words, .. } => &words[0],
+            // The first word is mostly `npx` or the like, and says nothing of who gets the token.
+            Address::Command { words, .. } => format!("{words:?}"),
         };
         Ok(Some(Self {
-            tokens: linker.account(name, name, place, &link)?,
+            tokens: linker.account(name, name, &place, &link)?,
             name: name.clone(),
             link_tool: dialer
                 .prefix
@@ -97,7 +95,7 @@ impl Account {
         let last = self.last_listings.lock().get(&context.caller_key()).cloned();
         match last {
             Some(listing) => Ok(Offer::Listing(listing)),
-            // Nothing can be asked before a tool is found, so this fails with the URL.
+            // Only a running tool can put a question, so here `ask` fails with the plain link.
             None => self.tokens.ask(context, refused.as_ref()).await.and(Err(self.still_refused())),
         }
     }
@@ -108,35 +106,18 @@ impl Account {
         context: &Context,
         send: impl Fn() -> F,
     ) -> Result<Relayed> {
-        let mut token = self.tokens.token(context, None).await?;
+        let token = self.tokens.token(context, None).await?;
         let mut outcome = send().await;
         if outcome.as_ref().is_err_and(is_refusal) {
-            // A run from the start would find the refused attempt in its memos.
+            // If asking for a link made the call run again, it would replay the refused round.
             if let Ok(ask) = Ask::from_context(context) {
                 ask.run_once();
             }
-            token = self.tokens.token(context, Some(&token)).await?;
+            self.tokens.token(context, Some(&token)).await?;
             outcome = send().await;
         }
         match outcome {
             Err(error) if is_refusal(&error) => Err(self.still_refused()),
-            outcome => self.without(&token, outcome),
-        }
-    }
-
-    /// A source may quote the token that it was sent.
-    fn without(&self, token: &Secret, outcome: Result<Relayed>) -> Result<Relayed> {
-        let token = token.expose();
-        let holds = |text: &str| token.len() >= MIN_HIDDEN_BYTES && text.contains(token);
-        let withheld =
-            || Error::new(format!("{}'s answer held your token, so it is not shown.", self.name));
-        match outcome {
-            Ok(result) if holds(result.json()) => {
-                let hidden = result.json().replace(token, "[hidden]");
-                Relayed::parse(&hidden, result.revision()).ok_or_else(withheld)
-            }
-            // This form has an error's data too.
-            Err(error) if holds(&format!("{:?}", &*error)) => Err(withheld()),
             outcome => outcome,
         }
     }

@@ -96,6 +96,9 @@ impl Dialer {
                     );
                 }
             });
+        if let Some(token) = credentials.first().filter(|_| self.settings.link.is_some()) {
+            client = client.mask(without_scheme(token));
+        }
         if takes_roots {
             client = client.capability("roots", json!({}));
         }

@@ -48,6 +48,16 @@ impl<T> Pool<T> {
         Some(entry)
     }
 
+    /// Drops the caller's entries whose linked token, the first credential, has been replaced.
+    pub(super) fn drop_outdated(&mut self, current: &Key) {
+        if !self.entries.contains_key(current) {
+            self.entries.retain(|key, _| {
+                key.owner.caller != current.owner.caller
+                    || key.credentials.first() == current.credentials.first()
+            });
+        }
+    }
+
     /// Someone who makes up credentials or sessions thus pushes out their own entries first.
     fn idle_entry_of_heaviest(&self, newcomer: &Key) -> Option<Key> {
         let mut held = HashMap::from([(newcomer.owner.share, 1_usize)]);

@@ -118,6 +118,9 @@ impl RemoteSource {
         if self.settings().is_command() && key.owner.caller != CallerKey::ANONYMOUS {
             key.owner.session = None;
         }
+        if self.account.is_some() {
+            self.own_links.lock().drop_outdated(&key);
+        }
         let start = || Link::start(&self.dialer, Some(key.credentials.clone()));
         self.own_links.lock().get(&key, Instant::now(), start).ok_or_else(|| {
             Error::unavailable(format!(

@@ -110,8 +110,8 @@ impl Supervisor {
         loop {
             let (mut failure, was_working) = self.attempt().await;
             // A source may quote the credential that it refuses.
-            for secret in self.credentials.iter().flatten().filter(|secret| secret.len() >= 8) {
-                failure.message = failure.message.replace(secret, "[hidden]");
+            for secret in self.credentials.iter().flatten() {
+                failure.message = sluicegate::egress::mask(failure.message, secret).into_owned();
             }
             let pause = backoff.after_failure(was_working);
             log(&self.dialer.name, format_args!("{}; trying again in {pause:?}", failure.message));

@@ -2,6 +2,8 @@
 
 use super::redirect::RedirectPolicy;
 use super::{Client, ClientOrigin, shown_name};
+use hashlink::LruCache;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use sluicegate::auth::TokenCache;
 use sluicegate::egress::{self, ClientBuilder, Url};
@@ -22,8 +24,12 @@ const MAX_CACHE_SECONDS: u64 = 86_400;
 const UNREACHABLE: &str = "The client's metadata document could not be fetched.";
 
 pub(super) struct Documents {
-    http: egress::Client,
+    for_listed: egress::Client,
+    /// It reaches no private address, whatever the operator has allowed for upstreams.
+    for_strangers: egress::Client,
     cache: TokenCache<Client>,
+    /// Serves a client that is in use while strangers' slow URLs hold every turn to fetch.
+    last_seen: Mutex<LruCache<String, (Client, Instant)>>,
     fetches: Semaphore,
 }
 
@@ -33,6 +39,7 @@ struct Metadata {
     client_name: String,
     redirect_uris: Vec<String>,
     token_endpoint_auth_method: Option<String>,
+    token_endpoint_auth_methods_supported: Option<Vec<String>>,
     client_secret: Option<serde::de::IgnoredAny>,
 }
 
@@ -50,34 +57,54 @@ pub(super) fn is_client_id(id: &str) -> bool {
 
 impl Documents {
     pub(super) fn new(egress: ClientBuilder) -> Result<Self> {
+        let egress = egress.timeout(TIMEOUT).max_bytes(MAX_BYTES);
         Ok(Self {
-            http: egress.timeout(TIMEOUT).max_bytes(MAX_BYTES).build()?,
+            for_listed: egress.clone().build()?,
+            for_strangers: egress.public_only().build()?,
             cache: TokenCache::new(DOCUMENTS_KEPT),
+            last_seen: LruCache::new(DOCUMENTS_KEPT).into(),
             fetches: Semaphore::new(MAX_FETCHES),
         })
     }
 
-    pub(super) async fn client(&self, id: &str, policy: &RedirectPolicy) -> Result<Client> {
+    /// `is_listed` says that the operator named this URL.
+    pub(super) async fn client(
+        &self,
+        id: &str,
+        is_listed: bool,
+        policy: &RedirectPolicy,
+    ) -> Result<Client> {
         let fetch = async {
-            let (body, lifetime) = self.fetch(id).await.map_err(|error| {
-                error.log(&format!("fetching the client {id}"));
+            let (http, _turn) = match (is_listed, self.fetches.try_acquire()) {
+                (true, _) => (&self.for_listed, None),
+                (false, Ok(turn)) => (&self.for_strangers, Some(turn)),
+                (false, Err(_)) => return Ok((self.last_copy(id)?, Instant::now())),
+            };
+            let (body, lifetime) = fetch(http, id).await.map_err(|error| {
+                error.log_throttled(&format!("fetching the client {id}"));
                 Error::new(UNREACHABLE)
             })?;
-            Ok((read(id, &body, policy)?, Instant::now() + lifetime))
+            let client = read(id, &body, policy)?;
+            self.last_seen.lock().insert(id.to_owned(), (client.clone(), Instant::now()));
+            Ok((client, Instant::now() + lifetime))
         };
         timeout(TIMEOUT * 2, self.cache.get_or_fetch(id, fetch)).await.explain(UNREACHABLE)?
     }
 
-    async fn fetch(&self, id: &str) -> Result<(bytes::Bytes, Duration)> {
-        let _turn = self.fetches.acquire().await?;
-        let request = self.http.get(id).header("accept", "application/json").no_redirects();
-        let response = request.send().await?;
-        if response.status() != 200 {
-            return Err(Error::new(format!("it answered {}", response.status())));
-        }
-        let lifetime = cache_time(response.header("cache-control").unwrap_or_default());
-        Ok((response.bytes().await?, lifetime))
+    fn last_copy(&self, id: &str) -> Result<Client> {
+        let copy = self.last_seen.lock().get(id).cloned();
+        let copy = copy.filter(|(_, seen)| seen.elapsed().as_secs() < MAX_CACHE_SECONDS);
+        copy.map(|(client, _)| client).explain("The server is too busy to look this client up.")
     }
+}
+
+async fn fetch(http: &egress::Client, id: &str) -> Result<(bytes::Bytes, Duration)> {
+    let response = http.get(id).header("accept", "application/json").no_redirects().send().await?;
+    if response.status() != 200 {
+        return Err(Error::new(format!("it answered {}", response.status())));
+    }
+    let lifetime = cache_time(response.header("cache-control").unwrap_or_default());
+    Ok((response.bytes().await?, lifetime))
 }
 
 fn read(id: &str, body: &[u8], policy: &RedirectPolicy) -> Result<Client> {
@@ -88,9 +115,13 @@ fn read(id: &str, body: &[u8], policy: &RedirectPolicy) -> Result<Client> {
     if metadata.client_id != id {
         return Err(invalid("is for another client_id"));
     }
-    let method = metadata.token_endpoint_auth_method.as_deref().unwrap_or("none");
-    if method != "none" || metadata.client_secret.is_some() {
-        return Err(invalid("must have no secret, and the token_endpoint_auth_method none"));
+    // ChatGPT prefers a key, and lists `none` among what it can do too.
+    let can_be_public = match &metadata.token_endpoint_auth_methods_supported {
+        Some(methods) => methods.iter().any(|method| method == "none"),
+        None => metadata.token_endpoint_auth_method.is_none_or(|method| method == "none"),
+    };
+    if !can_be_public || metadata.client_secret.is_some() {
+        return Err(invalid("must have no secret, and offer the authentication method none"));
     }
     metadata.redirect_uris.retain(|uri| policy.allows(uri));
     Ok(Client {

@@ -110,6 +110,14 @@ impl Clients {
         Ok(())
     }
 
+    /// Why a request's redirect URI was not among its client's.
+    pub(crate) fn explain_redirect(&self, named: Option<&str>) -> &'static str {
+        match named {
+            Some(uri) if !self.redirects.allows(uri) => redirect::RULE,
+            _ => "Its redirect URI is not one that the client has registered.",
+        }
+    }
+
     pub(crate) fn takes_documents(&self) -> bool {
         self.is_open || !self.listed_documents.is_empty()
     }
@@ -117,7 +125,10 @@ impl Clients {
     /// The client with this id. An error is worded for its user.
     pub(crate) async fn find(&self, id: &str) -> Result<Client> {
         if self.has_document(id) {
-            return self.documents.client(id, &self.redirects).await;
+            return self
+                .documents
+                .client(id, self.listed_documents.contains(id), &self.redirects)
+                .await;
         }
         self.known(id).ok_or_else(|| Error::new(if self.is_open { UNKNOWN } else { NOT_ALLOWED }))
     }

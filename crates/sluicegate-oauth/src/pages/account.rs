@@ -1,10 +1,12 @@
 //! The page where a user sees their linked accounts and authorized clients, and removes either.
 
+use super::authorization::destination;
 use super::flow::{Flow, Purpose};
 use super::session::Session;
 use super::{Outcome, Visit};
 use crate::account::LinkMethod;
 use crate::codec::{date, now};
+use crate::storage::Grant;
 use crate::web::{Page, Reply};
 use maud::{Markup, html};
 
@@ -20,7 +22,8 @@ pub(crate) async fn show(visit: &mut Visit<'_>) -> Outcome {
         session.form(&url, html! { button name=(field) value=(value) aria-label={ (verb) " " (object) } { (verb) } })
     };
     let grants = Vec::from_iter(user.grants.iter().filter(|grant| grant.is_active(now())));
-    let unused = Vec::from_iter(user.links.keys().filter(|id| !accounts.contains_key(*id)));
+    let is_used = |id: &String| accounts.get(id).is_some_and(|it| it.link_of(user).is_some());
+    let unused = Vec::from_iter(user.links.keys().filter(|id| !is_used(id)));
     let body = html! {
         (session.signed_in_as())
         @if !accounts.is_empty() || !unused.is_empty() {
@@ -38,7 +41,7 @@ pub(crate) async fn show(visit: &mut Visit<'_>) -> Outcome {
                     }
                 }
                 @for id in unused {
-                    (row(id, "This server does not use it at present", button("unlink", id, "Unlink", id)))
+                    (row(id, "An earlier link, which this server does not use now", button("unlink", id, "Unlink", id)))
                 }
             }
         }
@@ -48,13 +51,19 @@ pub(crate) async fn show(visit: &mut Visit<'_>) -> Outcome {
         }
         ul.rows {
             @for grant in grants {
-                @let dates = format!("Authorized on {}, last active on {}", date(grant.created), date(grant.last_used));
-                (row(&grant.client.name, &dates, button("revoke", &grant.id, "Remove", &grant.client.name)))
+                (row(&grant.client.name, &describe(grant), button("revoke", &grant.id, "Remove", &grant.client.name)))
             }
         }
         (session.form(&url, html! { div.actions { button name="sign_out" value="yes" { "Sign out of this page" } } }))
     };
     Ok(Page::new("Your account", body).into())
+}
+
+/// A client chooses its own name, so where it sent the user back to says more.
+fn describe(grant: &Grant) -> String {
+    let place = destination(&grant.code.redirect_uri);
+    let (created, used) = (date(grant.created), date(grant.last_used));
+    format!("At {place}. Authorized on {created}, last active on {used}")
 }
 
 fn row(name: &str, note: &str, action: Markup) -> Markup {

@@ -32,14 +32,6 @@ impl Authorization {
         url.into()
     }
 
-    /// Where the user is sent back to, in a word.
-    pub(super) fn destination(&self) -> String {
-        match self.url() {
-            url if matches!(url.scheme(), "http" | "https") => url.authority().to_owned(),
-            url => format!("{}:", url.scheme()),
-        }
-    }
-
     /// Anyone can register any URI. So before a user has signed in, an error sends them only to one
     /// that is trusted, and otherwise leaves the choice to them (RFC 9700, 4.11.2).
     pub(super) fn refuse(&self, site: &Site, error: OAuthError, page: Page) -> Reply {
@@ -50,7 +42,7 @@ impl Authorization {
     }
 
     pub(super) fn way_back(&self, site: &Site, error: OAuthError) -> Markup {
-        html! { p { a href=(self.error_url(site, error)) { "Tell the client, at " (self.destination()) } } }
+        html! { p { a href=(self.error_url(site, error)) { "Tell the client, at " (destination(&self.redirect_uri)) } } }
     }
 
     fn error_url(&self, site: &Site, error: OAuthError) -> String {
@@ -59,5 +51,13 @@ impl Authorization {
 
     fn url(&self) -> Url {
         Url::parse(&self.redirect_uri).expect("only a URL matches a client's redirect URI")
+    }
+}
+
+/// Where a redirect URI leads, in a word: its host, or an application's scheme.
+pub(super) fn destination(redirect_uri: &str) -> String {
+    match Url::parse(redirect_uri) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => url.authority().to_owned(),
+        _ => redirect_uri.split_inclusive(':').take(1).collect(),
     }
 }

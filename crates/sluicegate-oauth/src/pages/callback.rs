@@ -3,13 +3,14 @@
 use super::flow::{Flow, Purpose};
 use super::session::Session;
 use super::{Outcome, Visit};
+use crate::admission;
 use crate::codec::now;
 use crate::storage::{Grant, PendingCode, User};
 use crate::tokens::{CODE_SECONDS, GrantId};
 use crate::web::{OAuthError, Problem, Reply};
 use maud::html;
-use sluicegate::Identity;
 use sluicegate::http::StatusCode;
+use sluicegate::{Error, Identity};
 
 pub(crate) async fn from_provider(visit: &mut Visit<'_>) -> Outcome {
     let (shared, query) = (visit.shared, visit.query()?);
@@ -29,16 +30,22 @@ pub(crate) async fn from_provider(visit: &mut Visit<'_>) -> Outcome {
         profile.ok_or_else(|| provider.client.issuer.outage("it refused its own token"))?;
     let identity = &profile.identity;
     let id = shared.user_id(identity.subject());
+    let is_theirs = |user: &User| provider.is_same_user(&user.claims, identity);
     if !shared.admission.admits(identity) {
-        shared.users.update(&id, User::sign_out_everywhere).await?;
-        return Err(not_admitted(visit, &flow, identity));
+        let sign_out = |user: &mut User| {
+            if is_theirs(user) {
+                user.sign_out_everywhere();
+            }
+        };
+        shared.users.update(&id, sign_out).await?;
+        return Err(not_admitted(visit, &flow, identity, &admission::facts(identity)));
     }
 
     let grant = request.map(|request| {
         let (challenge, redirect_uri) = (request.challenge.clone(), request.redirect_uri.clone());
         let (client, code) = (request.client.clone(), PendingCode { challenge, redirect_uri });
         let grant = Grant::new(client, request.scopes.clone(), code, tokens, now());
-        Grant { needs_id_token: profile.needs_id_token, ..grant }
+        Grant { needs_id_token: profile.needs_id_token(&shared.admission), ..grant }
     });
     let newcomer = User {
         server: shared.site.resource.clone(),
@@ -48,7 +55,7 @@ pub(crate) async fn from_provider(visit: &mut Visit<'_>) -> Outcome {
     };
     shared.users.create(&id, &newcomer).await?;
     let sign_in = |user: &mut User| {
-        if user.is_cut_off {
+        if user.is_cut_off || !is_theirs(user) {
             return None;
         }
         user.claims = identity.json().clone();
@@ -57,7 +64,8 @@ pub(crate) async fn from_provider(visit: &mut Visit<'_>) -> Outcome {
         Some(user.session_epoch)
     };
     let epoch = shared.users.update(&id, sign_in).await?.flatten();
-    let epoch = epoch.ok_or_else(|| not_admitted(visit, &flow, identity))?;
+    let why = "they are cut off, or another user of the provider had this subject first";
+    let epoch = epoch.ok_or_else(|| not_admitted(visit, &flow, identity, why))?;
     Session::start(visit, id.clone(), epoch);
 
     Ok(Reply::Redirect(match (&flow.purpose, grant) {
@@ -83,7 +91,8 @@ fn cancelled(visit: &Visit<'_>, flow: &Flow) -> Reply {
     }
 }
 
-fn not_admitted(visit: &Visit<'_>, flow: &Flow, identity: &Identity) -> Problem {
+fn not_admitted(visit: &Visit<'_>, flow: &Flow, identity: &Identity, why: &str) -> Problem {
+    Error::new(why).log_throttled(&format!("refusing the user {:?}", identity.subject()));
     let error = OAuthError::new("access_denied", "The user may not use this server.");
     let user = User {
         claims: identity.json().clone(),

@@ -3,7 +3,7 @@
 //! The provider sees one client for all of ours, and may let a user through without a word. So
 //! consent is asked every time, and never remembered.
 
-use super::authorization::Authorization;
+use super::authorization::{Authorization, destination};
 use super::flow::{Flow, Purpose};
 use super::{Outcome, Visit};
 use crate::account::LinkMethod;
@@ -33,7 +33,7 @@ pub(crate) async fn show(visit: &mut Visit<'_>) -> Outcome {
     let client =
         shared.clients.find(id).await.map_err(|it| Problem::bad_request(&it.to_string()))?;
     let redirect_uri = client.redirect_uri(query.get("redirect_uri")).ok_or_else(|| {
-        Problem::bad_request("Its redirect URI is not one that this client may use here.")
+        Problem::bad_request(shared.clients.explain_redirect(query.get("redirect_uri")))
     })?;
     if query.get("state").is_some_and(|state| state.len() > MAX_STATE_BYTES) {
         return Err(Problem::bad_request("Its state is longer than 2,000 bytes."));
@@ -132,7 +132,7 @@ fn details(
             }
             dt { "Access goes to" }
             dd {
-                strong { (request.destination()) }
+                strong { (destination(&request.redirect_uri)) }
                 @if is_local { ", a program on this computer" }
                 small { code { (request.redirect_uri) } }
             }

@@ -60,10 +60,10 @@ impl Flow {
         purpose: Purpose,
         is_switching: bool,
     ) -> Outcome {
-        let is_lasting = matches!(purpose, Purpose::Client(_));
+        let wants_refresh_token = matches!(purpose, Purpose::Client(_));
         let Self { state, verifier, .. } = Self::begin(visit, purpose)?;
         let mut url =
-            visit.shared.provider.authorization_url(&state, &verifier, is_lasting).await?;
+            visit.shared.provider.authorization_url(&state, &verifier, wants_refresh_token).await?;
         if is_switching {
             url.query_pairs_mut().append_pair("prompt", "login");
         }
@@ -106,7 +106,7 @@ impl Flow {
             return Err(Problem::stale());
         }
         let tokens = client.redeem(code, &self.verifier).await?;
-        // The mark comes last, so that only someone with an account there can cause one.
+        // Stored after the code is redeemed, so that anonymous callers cannot fill the store.
         if !store.create(FINISHED, &key, "1".into(), Some(Duration::from_secs(SECONDS))).await? {
             return Err(Problem::stale());
         }

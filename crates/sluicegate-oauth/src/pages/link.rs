@@ -77,7 +77,7 @@ pub(crate) async fn finish(visit: &mut Visit<'_>, id: &str) -> Outcome {
     Ok(linked(visit, &account))
 }
 
-/// `id` is as a path has it.
+/// `id` is percent-encoded.
 fn find(visit: &Visit<'_>, id: &str) -> Outcome<Arc<Account>> {
     let id = percent_encoding::percent_decode_str(id).decode_utf8_lossy();
     visit.accounts.all().remove(&*id).ok_or_else(Problem::not_found)

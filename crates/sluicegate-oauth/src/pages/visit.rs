@@ -26,7 +26,8 @@ impl<'a> Visit<'a> {
         Params::of_query(self.request).map_err(Problem::bad_request)
     }
 
-    /// A form that one of our own pages sent. Each also holds a token, for browsers that do not say.
+    /// A form that one of our own pages sent. Each also holds a token, for browsers that send
+    /// neither `Origin` nor `Sec-Fetch-Site`.
     pub(super) fn form(&self) -> Outcome<Params> {
         let says_otherwise =
             |name: &str, ours: &str| self.request.headers().get(name).is_some_and(|it| it != ours);

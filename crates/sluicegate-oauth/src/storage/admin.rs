@@ -58,20 +58,26 @@ impl Users {
 
     /// Lets a user who was cut off sign in again.
     pub async fn restore(&self, who: &str) -> Result<Vec<UserSummary>> {
-        self.change(who, |user| user.is_cut_off = false).await
+        self.change(who, |user| {
+            // The record is empty now, so it may pass to a new holder of the same subject.
+            if user.is_cut_off
+                && let Some(claims) = user.claims.as_object_mut()
+            {
+                claims.remove("sub");
+            }
+            user.is_cut_off = false;
+        })
+        .await
     }
 
     /// Encrypts every record under the first key, so that the others can be dropped. Servers may go
-    /// on running. A record that no key opens is left, or with `discards_unreadable`, deleted.
-    pub async fn reencrypt(&self, discards_unreadable: bool) -> Result<Reencrypted> {
+    /// on running. A record that no key opens is left, as it may be another server's.
+    pub async fn reencrypt(&self) -> Result<Reencrypted> {
         let mut done = Reencrypted::default();
         for UserId(key) in self.ids().await? {
             while let Some(old) = self.store().get(USERS, &key, None).await? {
                 if self.plain_text(USERS, &key, &old).is_none() {
                     done.unreadable += 1;
-                    if discards_unreadable {
-                        self.store().take(USERS, &key).await?;
-                    }
                     break;
                 }
                 let record: serde_json::Value = self.decrypt(USERS, &key, &old)?;

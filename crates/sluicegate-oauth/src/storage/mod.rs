@@ -6,5 +6,7 @@ mod record;
 mod users;
 
 pub use admin::{Reencrypted, UserSummary};
-pub(crate) use record::{Grant, GrantedClient, Link, PendingCode, Presented, Tokens, User, UserId};
+pub(crate) use record::{
+    Grant, GrantedClient, PendingCode, Presented, StoredLink, Tokens, User, UserId,
+};
 pub use users::Users;

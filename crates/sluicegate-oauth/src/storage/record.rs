@@ -38,7 +38,7 @@ pub(crate) struct User {
     pub(crate) session_epoch: u64,
     pub(crate) grants: Vec<Grant>,
     /// By the id of the upstream's account.
-    pub(crate) links: BTreeMap<String, Link>,
+    pub(crate) links: BTreeMap<String, StoredLink>,
 }
 
 /// A user's consent to one client, with the family of refresh tokens that came from it.
@@ -78,7 +78,7 @@ pub(crate) struct PendingCode {
 
 /// A user's own account at an upstream.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Link {
+pub(crate) struct StoredLink {
     /// What it was made for. If the operator points the source elsewhere, the tokens do not follow.
     pub(crate) audience: String,
     pub(crate) tokens: Tokens,

@@ -84,10 +84,11 @@ impl Users {
         self.cache.get_or_fetch(&id.0, fetch).await
     }
 
-    /// The record as it is now, which [`cached`](Self::cached) then gives too.
+    /// The record as it is now. The cache forgets the older one.
     pub(crate) async fn reload(&self, id: &UserId) -> Result<Option<Arc<User>>> {
+        let user = self.get(id).await?;
         self.cache.remove(&id.0);
-        self.cached(id).await
+        Ok(user.map(Arc::new))
     }
 
     pub(crate) async fn get(&self, id: &UserId) -> Result<Option<User>> {

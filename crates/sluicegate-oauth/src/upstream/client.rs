@@ -6,10 +6,14 @@ use crate::storage::Tokens;
 use serde_json::Value;
 use sluicegate::auth::Issuer;
 use sluicegate::egress::{ClientBuilder, Url};
-use sluicegate::{Explain, Result};
+use sluicegate::{Error, Explain, Result};
+use std::time::Duration;
 
 /// A token is renewed this many seconds early, or at half its life if that is later.
 const EARLY_SECONDS: u64 = 30;
+
+/// An issuer that answers late has still spent the refresh token, so its answer is worth a wait.
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The errors that say that a grant is gone. Any other may pass, or is the operator's to mend.
 const FINAL_ERRORS: [&str; 9] = [
@@ -104,7 +108,14 @@ impl OAuthClient {
     /// `None` if the issuer says that the grant is gone.
     pub(crate) async fn refresh(&self, token: &str) -> Result<Option<Tokens>> {
         let fields = vec![("grant_type", "refresh_token"), ("refresh_token", token)];
-        let Ok(mut tokens) = self.request(fields).await? else { return Ok(None) };
+        let mut tokens = match self.request(fields).await? {
+            Ok(tokens) => tokens,
+            Err(error) => {
+                let why = format!("the issuer for {} said {error}", self.redirect_uri);
+                Error::new(why).log("a grant has ended");
+                return Ok(None);
+            }
+        };
         tokens.refresh.get_or_insert_with(|| token.to_owned());
         Ok(Some(tokens))
     }
@@ -125,14 +136,19 @@ impl OAuthClient {
     ) -> Result<Result<Tokens, &'static str>> {
         fields.extend(self.resource.as_deref().map(|resource| ("resource", resource)));
         let asked = now();
-        let (status, reply) = self.issuer.post("token_endpoint", &fields).await?;
+        let issuer = self.issuer.clone().post_timeout(TOKEN_TIMEOUT);
+        let (status, reply) = issuer.post("token_endpoint", &fields).await?;
         let text = |name: &str| reply[name].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
         let Some(access) = text("access_token").filter(|_| status.is_success()) else {
             // GitHub reports its errors with status 200. A description could quote a token.
             let error = reply["error"].as_str().unwrap_or_default();
-            let is_judgement = !status.is_server_error() && status != 429;
+            let why = reply["error_description"].as_str().unwrap_or_default().to_ascii_lowercase();
+            // Keycloak and Gitea use `unauthorized_client` for a wrong client secret too.
+            let is_about_us = error == "unauthorized_client"
+                && (status == 401 || why.contains("secret") || why.contains("client"));
+            let is_final = !status.is_server_error() && status != 429 && !is_about_us;
             return match FINAL_ERRORS.into_iter().find(|known| *known == error) {
-                Some(error) if is_judgement => Ok(Err(error)),
+                Some(error) if is_final => Ok(Err(error)),
                 _ => {
                     Err(self.issuer.outage(format!("its token endpoint said {status} {error:.30}")))
                 }

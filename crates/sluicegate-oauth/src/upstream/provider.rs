@@ -1,6 +1,7 @@
 //! The identity provider, which says who a user is.
 
 use super::client::OAuthClient;
+use crate::admission::Admission;
 use crate::codec::{decode, now};
 use crate::settings::{Host, Settings};
 use crate::storage::Tokens;
@@ -35,7 +36,8 @@ const ENTRA_CONSUMERS: &str = "9188040d-6c67-4c5b-b112-36a304b66dad";
 const OFFLINE: &str = "offline_access";
 const CLOCK_SKEW: u64 = 60;
 
-/// Claims about a token, rather than about its user. Ours take the place of the last four.
+/// Claims about a token, rather than about its user. The verifier sets `client_id`, `client_name`
+/// and `scope` itself, from what the client chose.
 const TOKEN_CLAIMS: [&str; 14] = [
     "at_hash",
     "aud",
@@ -67,13 +69,29 @@ pub(crate) struct Provider {
 /// What the provider says of a user now.
 pub(crate) struct Profile {
     pub(crate) identity: Identity,
-    /// Whether some of their roles or groups came only in the ID token.
-    pub(crate) needs_id_token: bool,
+    /// Who they would be if there had been no ID token.
+    without_id_token: Option<Identity>,
+}
+
+impl Profile {
+    /// Whether some of what admits or entitles the user came only in the ID token.
+    pub(crate) fn needs_id_token(&self, admission: &Admission) -> bool {
+        let is_enough =
+            |it: &Identity| has_same_entitlements(it, &self.identity) && admission.admits(it);
+        !self.without_id_token.as_ref().is_some_and(is_enough)
+    }
 }
 
 impl Provider {
     pub(crate) fn new(settings: &Settings, host: &Host, redirect_uri: String) -> Result<Self> {
         let name = settings.sign_in.as_deref().explain("name the provider with --sign-in")?;
+        let ClaimNames { subject, roles, permissions, groups, .. } = &host.claim_names;
+        let mut named = subject.iter().chain(roles).chain(permissions).chain(groups);
+        if let Some(claim) = named.find(|it| TOKEN_CLAIMS.contains(&it.trim_start_matches('/'))) {
+            return Err(Error::new(format!(
+                "with --sign-in, the claim {claim} is not the provider's word about a user; name another"
+            )));
+        }
         let url = Url::parse(name).ok().explain("--sign-in needs the provider's https URL")?;
         let (provider_host, mut scopes) =
             (url.host_str().unwrap_or_default(), settings.provider_scope.clone());
@@ -109,7 +127,7 @@ impl Provider {
     }
 
     /// The scopes to ask for. A sign-in that is only for a page needs no refresh token.
-    pub(crate) async fn scopes(&self, is_lasting: bool) -> Result<Vec<String>> {
+    pub(crate) async fn scopes(&self, wants_refresh_token: bool) -> Result<Vec<String>> {
         let mut scopes = self.scopes.clone();
         if self.is_openid && scopes.is_empty() {
             let listed = self.client.issuer.metadata().await?["scopes_supported"].as_array();
@@ -123,7 +141,11 @@ impl Provider {
         if self.is_openid && !scopes.iter().any(|scope| scope == "openid") {
             scopes.insert(0, "openid".into());
         }
-        scopes.retain(|scope| is_lasting || scope != OFFLINE);
+        // GitHub keeps ten tokens for one set of scopes, so visits to a page would push out a grant's.
+        if self.host == "github.com" && !wants_refresh_token {
+            scopes.push("read:user".into());
+        }
+        scopes.retain(|scope| wants_refresh_token || scope != OFFLINE);
         Ok(scopes)
     }
 
@@ -132,9 +154,9 @@ impl Provider {
         &self,
         state: &str,
         verifier: &str,
-        is_lasting: bool,
+        wants_refresh_token: bool,
     ) -> Result<Url> {
-        let scopes = self.scopes(is_lasting).await?;
+        let scopes = self.scopes(wants_refresh_token).await?;
         let mut url = self.client.authorization_url(state, verifier, &scopes).await?;
         let mut query = url.query_pairs_mut();
         if self.is_openid {
@@ -142,7 +164,7 @@ impl Provider {
         }
         // OpenID Connect gives a refresh token only with this prompt. Google has its own parameter
         // for one, and Entra would ask again for what an administrator has approved.
-        if is_lasting && self.host == "accounts.google.com" {
+        if wants_refresh_token && self.host == "accounts.google.com" {
             query.extend_pairs([("access_type", "offline"), ("prompt", "consent")]);
         } else if scopes.iter().any(|scope| scope == OFFLINE) && self.host != ENTRA {
             query.append_pair("prompt", "consent");
@@ -182,7 +204,8 @@ impl Provider {
             let Some(groups) = self.fetch("groups_endpoint", tokens).await? else {
                 return Ok(None);
             };
-            fetched.insert("groups".into(), group_names(&groups).into());
+            let groups = groups.as_array().ok_or_else(|| self.fault("gave no list of groups"))?;
+            fetched.insert("groups".into(), groups.iter().filter_map(group_name).collect());
         }
         if !self.is_openid
             && let Some(id) = fetched.get("id").cloned()
@@ -198,8 +221,14 @@ impl Provider {
         }
         let identity =
             self.identify(Value::Object(claims)).map_err(|_| self.fault("named no subject"))?;
-        let needs_id_token = without_id_token.is_none_or(|it| !holds_the_same(&it, &identity));
-        Ok(Some(Profile { identity, needs_id_token }))
+        Ok(Some(Profile { identity, without_id_token }))
+    }
+
+    /// Whether a record with these claims is this user's. A name or an address can pass to someone
+    /// else, so `sub` must agree whatever the subject claim is. Entra's `oid` is the more lasting.
+    pub(crate) fn is_same_user(&self, stored: &Value, user: &Identity) -> bool {
+        self.claim_names.subject.as_deref() == Some("oid")
+            || stored.get("sub").is_none_or(|sub| *sub == user.json()["sub"])
     }
 
     pub(crate) fn identify(&self, claims: Value) -> Result<Identity> {
@@ -250,17 +279,16 @@ impl Provider {
     }
 }
 
-fn holds_the_same(one: &Identity, other: &Identity) -> bool {
+fn has_same_entitlements(one: &Identity, other: &Identity) -> bool {
     one.subject() == other.subject()
         && one.roles() == other.roles()
         && one.permissions() == other.permissions()
         && one.groups() == other.groups()
 }
 
-/// GitHub's organisations have a `login`, and Gitea's a `name`.
-fn group_names(groups: &Value) -> Vec<&str> {
-    let groups = groups.as_array().into_iter().flatten();
-    groups.filter_map(|it| it.as_str().or(it["login"].as_str()).or(it["name"].as_str())).collect()
+/// The unique name: GitLab's groups have a `full_path`, GitHub's a `login`, and Gitea's a `name`.
+fn group_name(group: &Value) -> Option<&str> {
+    group.as_str().or(["full_path", "login", "name"].iter().find_map(|name| group[name].as_str()))
 }
 
 fn described_endpoints(settings: &Settings) -> Result<Option<Value>> {

@@ -6,18 +6,23 @@
 use super::client::OAuthClient;
 use crate::codec::now;
 use crate::storage::{Tokens, User, UserId, Users};
-use sluicegate::Result;
 use sluicegate::auth::TokenCache;
+use sluicegate::{Error, Result};
 use std::time::Duration;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
-/// Longer than a token request can take. After a crash, others take over when it has passed.
-const LEASE_SECONDS: u64 = 10;
+/// The holder extends its lease for as long as it works, so only a crash or an outage lets it lapse.
+const LEASE_SECONDS: u64 = 7;
+const LEASE_INTERVAL: Duration = Duration::from_secs(2);
+/// How long a lapsed lease is left to its holder, who may have waited for the same store.
+const TAKEOVER_WAIT: Duration = Duration::from_secs(3);
+/// How long a request waits for a refresh. The refresh itself goes on.
+const REQUEST_WAIT: Duration = Duration::from_secs(25);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long this process reuses an outcome, so that a queue of calls shares one failure too.
 const OUTCOME_TIME: Duration = Duration::from_secs(1);
-/// How often new tokens are offered to a store that is failing, at one a second.
-const SAVE_ATTEMPTS: u32 = 5;
+/// How long saving is tried while the store fails. The new tokens exist nowhere else.
+const SAVE_TIME: Duration = Duration::from_mins(10);
 
 /// Where in a user's record the tokens are.
 #[derive(Clone)]
@@ -54,17 +59,22 @@ impl Renewals {
         stale: &Tokens,
     ) -> Result<Renewal> {
         let renew = async {
-            let (users, user, version) = (users.clone(), user.clone(), stale.version.clone());
-            let job = Job { users, user, slot, client: client.clone(), version };
+            let (users, user, client) = (users.clone(), user.clone(), client.clone());
+            let job = Job { users, user, slot, client, stale_version: stale.version.clone() };
             // The new tokens must be stored even if this request is dropped.
-            let renewal = tokio::spawn(job.run()).await?.unwrap_or_else(|error| {
-                error.log("refreshing a token");
-                Renewal::Failed
-            });
+            let renewal = match timeout(REQUEST_WAIT, tokio::spawn(job.run())).await {
+                Ok(finished) => finished?.unwrap_or_else(failed),
+                Err(_) => failed(Error::new("the issuer or the store is too slow")),
+            };
             Ok((renewal, Instant::now() + OUTCOME_TIME))
         };
         self.0.get_or_fetch(&stale.version, renew).await
     }
+}
+
+fn failed(error: Error) -> Renewal {
+    error.log("refreshing a token");
+    Renewal::Failed
 }
 
 struct Job {
@@ -72,14 +82,14 @@ struct Job {
     user: UserId,
     slot: Slot,
     client: OAuthClient,
-    /// That of the tokens to replace.
-    version: String,
+    stale_version: String,
 }
 
 enum Turn {
     /// This job holds the lease, for this refresh token.
     Ours(String),
     Wait,
+    Lapsed,
     Over(Renewal),
 }
 
@@ -87,29 +97,55 @@ impl Job {
     async fn run(self) -> Result<Renewal> {
         // Discovery must not use up the lease.
         self.client.issuer.metadata().await?;
-        let deadline = Instant::now() + Duration::from_secs(LEASE_SECONDS * 2);
+        let (deadline, mut may_take_over) = (Instant::now() + REQUEST_WAIT, false);
         while Instant::now() < deadline {
-            match self.users.update(&self.user, |user| self.take_turn(user)).await? {
-                Some(Turn::Ours(token)) => return self.refresh(&token).await,
+            let turn = self.users.update(&self.user, |user| self.take_turn(user, may_take_over));
+            let turn = turn.await?;
+            may_take_over = matches!(turn, Some(Turn::Lapsed));
+            match turn {
+                Some(Turn::Ours(token)) => {
+                    return tokio::select! {
+                        renewal = self.refresh(&token) => renewal,
+                        never = self.hold_lease() => match never {},
+                    };
+                }
                 Some(Turn::Wait) => sleep(POLL_INTERVAL).await,
+                Some(Turn::Lapsed) => sleep(TAKEOVER_WAIT).await,
                 Some(Turn::Over(renewal)) => return Ok(renewal),
                 None => return Ok(Renewal::Ended),
             }
         }
-        Err(self.client.issuer.outage("other requests are still trying to refresh the token"))
+        Err(self.client.issuer.outage("another request is still refreshing the token"))
     }
 
-    fn take_turn(&self, user: &mut User) -> Turn {
+    fn take_turn(&self, user: &mut User, may_take_over: bool) -> Turn {
         let Some(tokens) = self.tokens_in(user) else { return Turn::Over(Renewal::Ended) };
-        match &tokens.refresh {
-            Some(token) if tokens.version == self.version => {
-                if now() < tokens.leased_until {
-                    return Turn::Wait;
-                }
+        let Some(token) = tokens.refresh.clone().filter(|_| tokens.version == self.stale_version)
+        else {
+            return Turn::Over(Renewal::Renewed(tokens.clone()));
+        };
+        if now() < tokens.leased_until {
+            return Turn::Wait;
+        }
+        if tokens.leased_until != 0 && !may_take_over {
+            return Turn::Lapsed;
+        }
+        tokens.leased_until = now() + LEASE_SECONDS;
+        Turn::Ours(token)
+    }
+
+    async fn hold_lease(&self) -> std::convert::Infallible {
+        let extend = |user: &mut User| {
+            if let Some(tokens) = self.tokens_in(user)
+                && tokens.version == self.stale_version
+                && tokens.leased_until != 0
+            {
                 tokens.leased_until = now() + LEASE_SECONDS;
-                Turn::Ours(token.clone())
             }
-            _ => Turn::Over(Renewal::Renewed(tokens.clone())),
+        };
+        loop {
+            sleep(LEASE_INTERVAL).await;
+            _ = self.users.update(&self.user, extend).await;
         }
     }
 
@@ -117,26 +153,22 @@ impl Job {
         let renewal = match self.client.refresh(token).await {
             Ok(Some(tokens)) => Renewal::Renewed(tokens),
             Ok(None) => Renewal::Ended,
-            Err(error) => {
-                error.log("refreshing a token");
-                Renewal::Failed
-            }
+            Err(error) => failed(error),
         };
-        let mut attempts = 1;
+        let deadline = Instant::now() + SAVE_TIME;
         loop {
             match self.users.update(&self.user, |user| self.save(user, &renewal)).await {
                 Ok(saved) => return Ok(saved.unwrap_or(Renewal::Ended)),
-                Err(error) if attempts == SAVE_ATTEMPTS => return Err(error),
-                Err(_) => sleep(Duration::from_secs(1)).await,
+                Err(error) if Instant::now() > deadline => return Err(error),
+                Err(_) => sleep(POLL_INTERVAL * 5).await,
             }
-            attempts += 1;
         }
     }
 
     /// The user may have removed or replaced the tokens meanwhile, and then that stands.
     fn save(&self, user: &mut User, renewal: &Renewal) -> Renewal {
         let Some(tokens) = self.tokens_in(user) else { return Renewal::Ended };
-        if tokens.version != self.version {
+        if tokens.version != self.stale_version {
             return Renewal::Renewed(tokens.clone());
         }
         match (renewal, &self.slot) {

@@ -103,7 +103,7 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        error.log("serving a sign-in page");
+        error.log_throttled("serving a sign-in page");
         let advice = html! {
             p { "A service that this server depends on did not answer as it should." }
             p { "Start again in a minute. If this goes on, tell the server's operator: its log has the cause." }

@@ -50,7 +50,7 @@ impl OAuthError {
 /// A failure of the store or the provider says nothing about the grant.
 impl From<Error> for OAuthError {
     fn from(error: Error) -> Self {
-        error.log("serving a token request");
+        error.log_throttled("serving a token request");
         Self::UNAVAILABLE
     }
 }

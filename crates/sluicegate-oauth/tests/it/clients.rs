@@ -130,6 +130,10 @@ async fn a_metadata_document_is_fetched_through_the_guard_and_checked() {
             "/fresh" => response = response.header("cache-control", "no-store"),
             "/other" => document["client_id"] = json!("https://other.test/client"),
             "/secret" => document["token_endpoint_auth_method"] = json!("client_secret_post"),
+            "/either" => {
+                document["token_endpoint_auth_method"] = json!("private_key_jwt");
+                document["token_endpoint_auth_methods_supported"] = json!(["none", "private_key_jwt"]);
+            }
             "/large" => document["padding"] = json!("x".repeat(9_000)),
             _ => {}
         }
@@ -144,8 +148,12 @@ async fn a_metadata_document_is_fetched_through_the_guard_and_checked() {
 
     let mut setup = Setup::new().await;
     setup.egress = setup.egress.add_ca(made.cert.pem());
-    let guarded = setup.clone().start().await;
+    // What is allowed for an upstream is not allowed for a URL that a stranger names.
     setup.egress = setup.egress.allow_origin(&origin);
+    let guarded = setup.clone().start().await;
+    let paths = ["client", "fresh", "moved", "large", "other", "secret", "either"];
+    let listed = paths.map(|path| format!("{origin}/{path}"));
+    setup.settings.allow_client = serde_json::from_value(json!(listed)).unwrap();
     let (rig, mut ada) = (setup.start().await, Browser::of("ada"));
     let id = format!("{origin}/client");
     ada.open(&guarded.authorize_url(&[("client_id", &id)]))
@@ -164,6 +172,7 @@ async fn a_metadata_document_is_fetched_through_the_guard_and_checked() {
         ("/large", 400, "could not be fetched"),
         ("/other", 400, "another client_id"),
         ("/secret", 400, "no secret"),
+        ("/either", 200, "Editor"),
         ("/a/../client", 400, "does not know"),
     ] {
         ada.open(&rig.authorize_url(&[("client_id", &format!("{origin}{path}"))]))
@@ -172,6 +181,6 @@ async fn a_metadata_document_is_fetched_through_the_guard_and_checked() {
     }
     assert_eq!(
         *fetched.lock(),
-        ["/client", "/fresh", "/fresh", "/moved", "/large", "/other", "/secret"]
+        ["/client", "/fresh", "/fresh", "/moved", "/large", "/other", "/secret", "/either"]
     );
 }

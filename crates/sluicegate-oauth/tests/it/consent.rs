@@ -184,3 +184,24 @@ async fn behind_https_and_a_path_everything_lies_beside_the_endpoint() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_address_that_passes_to_someone_else_brings_no_record_along() {
+    let mut setup = Setup::new().await;
+    setup.claim_names.subject = Some("email".into());
+    let rig = setup.start().await;
+    let (_, hers) = rig.user("ada").await;
+    rig.approve(&mut Browser::of("ada2"), &[]).await.expect(403, "do not have access");
+    assert_eq!(rig.whoami(&hers).await.unwrap()[0], "ada@example.test");
+    rig.sign_in.users().cut_off("ada@example.test").await.unwrap();
+    rig.sign_in.users().restore("ada@example.test").await.unwrap();
+    rig.user("ada2").await;
+}
+
+#[tokio::test]
+async fn nothing_that_a_client_chooses_can_be_read_as_a_role() {
+    let mut setup = Setup::new().await;
+    setup.claim_names.roles.push("scope".into());
+    let error = setup.sign_in("https://mcp.example.test/mcp").await.err().unwrap();
+    assert!(error.to_string().contains("the claim scope"), "{error}");
+}

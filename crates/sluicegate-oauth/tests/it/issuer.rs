@@ -35,6 +35,8 @@ pub(crate) struct State {
     pub(crate) id_claims: Value,
     pub(crate) authorizations: usize,
     pub(crate) refreshes: usize,
+    /// How long the answer to a refresh takes, after the token has been spent.
+    pub(crate) refresh_delay: Duration,
     pub(crate) revoked: Vec<String>,
     /// The user of each token that is good.
     pub(crate) tokens: HashMap<String, String>,
@@ -48,10 +50,11 @@ impl Issuer {
         let shared = state.clone();
         let server = Server::new("issuer").public_route("/", move |request: Request<Bytes>| {
             let response = shared.lock().serve(&request);
+            let delay = shared.lock().refresh_delay;
             async move {
                 // Long enough for racing refreshes to overlap.
                 if request.body().starts_with(b"grant_type=refresh_token") {
-                    tokio::time::sleep(Duration::from_millis(150)).await;
+                    tokio::time::sleep(Duration::from_millis(150) + delay).await;
                 }
                 response
             }
@@ -80,7 +83,9 @@ impl State {
                 let user = header("cookie").split("; ").find_map(|it| it.strip_prefix("user="));
                 return self.authorize(user, parse(request.uri().query().unwrap().as_bytes()));
             }
-            ("/token" | "/user", _) if let Some(failure) = &self.failure => failure.clone(),
+            ("/token" | "/user" | "/orgs", _) if let Some(failure) = &self.failure => {
+                failure.clone()
+            }
             ("/token", _) => {
                 assert_eq!(
                     header("authorization"),
@@ -96,7 +101,8 @@ impl State {
                 (200, json!({ "id": user.len(), "login": user }))
             }
             ("/user", Some(user)) => {
-                let email = format!("{user}@example.test");
+                // Users whose names differ only in a number have one address.
+                let email = format!("{}@example.test", user.trim_end_matches(char::is_numeric));
                 (
                     200,
                     json!({ "sub": user, "email": email, "email_verified": true, "groups": self.groups }),

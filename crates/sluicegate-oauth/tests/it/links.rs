@@ -185,3 +185,26 @@ async fn an_approval_is_its_users_alone_and_covers_one_call() {
     ada.submit(&page, &[("decision", "deny")]).await.expect(200, "Denied");
     assert_eq!(ask("delete <all>").await, "Declined");
 }
+
+#[tokio::test]
+async fn a_refresh_that_outlasts_one_lease_is_still_made_once() {
+    let rig = Rig::start().await;
+    let (_, tokens, first) = linked(&rig, "ada").await;
+    let second = rig.setup.clone().start().await.client(&tokens).connect().await.unwrap();
+    rig.setup.upstream.state().tokens.retain(|token, _| token.contains("refresh"));
+    rig.setup.upstream.state().refresh_delay = Duration::from_secs(14);
+    let calls = join_all([&first, &second].map(|client| client.expect_text("git", json!({}))));
+    let hurry = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            if rig.setup.upstream.state().refreshes > 0 {
+                skip(1).await;
+            }
+        }
+    };
+    tokio::select! {
+        users = calls => assert_eq!(users, ["ada"; 2]),
+        () = hurry => {}
+    }
+    assert_eq!(rig.setup.upstream.state().refreshes, 1);
+}

@@ -70,6 +70,7 @@ pub(crate) struct Setup {
     pub(crate) store: Option<Arc<dyn Store>>,
     pub(crate) keys: Option<KeyRing>,
     pub(crate) egress: egress::ClientBuilder,
+    pub(crate) claim_names: sluicegate::auth::ClaimNames,
     /// By default, the server's own.
     pub(crate) public_url: Option<String>,
 }
@@ -93,6 +94,7 @@ impl Setup {
             store: Some(Arc::new(MemoryStore::default())),
             keys: Some(keys("a")),
             egress: Default::default(),
+            claim_names: Default::default(),
             public_url: None,
         }
     }
@@ -100,7 +102,7 @@ impl Setup {
     pub(crate) async fn sign_in(&self, url: &str) -> Result<SignIn> {
         let mut host = Host::new(url, "us", "secret".into());
         (host.store, host.keys) = (self.store.clone(), self.keys.clone());
-        host.egress = self.egress.clone();
+        (host.egress, host.claim_names) = (self.egress.clone(), self.claim_names.clone());
         self.settings.start(host).await
     }
 

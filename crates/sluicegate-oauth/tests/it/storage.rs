@@ -40,8 +40,8 @@ async fn after_reencrypting_the_old_key_can_go() {
     let rotated = with("b").await;
     // A missing key is the operator's mistake, and ends nobody's grant.
     assert_eq!(rotated.refresh(&tokens, &[]).await.0, 503);
-    assert_eq!(rotated.sign_in.users().reencrypt(false).await.unwrap().unreadable, 1);
-    let done = with("ba").await.sign_in.users().reencrypt(false).await.unwrap();
+    assert_eq!(rotated.sign_in.users().reencrypt().await.unwrap().unreadable, 1);
+    let done = with("ba").await.sign_in.users().reencrypt().await.unwrap();
     assert_eq!((done.records, done.unreadable), (1, 0));
     assert!(rotated.whoami(&ok(rotated.refresh(&tokens, &[]).await)).await.is_ok());
 }
@@ -78,7 +78,7 @@ async fn what_version_1_stored_and_issued_still_works() {
     let record = include_str!("version_1.json")
         .replace("SERVER", &server)
         .replace("PROVIDER", &provider.url)
-        .replace("AUDIENCE", &digest(json!([upstream.url, null])));
+        .replace("AUDIENCE", &digest(json!([upstream.url, null, null, null])));
     let key = digest(json!([server, provider.url, "ada"]));
     let stored = keys("a").encrypt(&format!("user {key}"), record.as_bytes());
     store.as_ref().unwrap().create(Table::new("user"), &key, stored.into(), None).await.unwrap();

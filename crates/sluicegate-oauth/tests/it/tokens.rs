@@ -73,6 +73,11 @@ async fn an_outage_keeps_the_grant_and_a_removal_ends_it() {
         (429, json!({})),
         (403, json!("a firewall's page")),
         (401, json!({ "error": "invalid_client" })),
+        (401, json!({ "error": "unauthorized_client" })),
+        (
+            400,
+            json!({ "error": "unauthorized_client", "error_description": "invalid client secret" }),
+        ),
     ] {
         provider.state().failure = Some(failure);
         assert_eq!(refusal(rig.refresh(&tokens, &[]).await), "503 temporarily_unavailable");
@@ -120,6 +125,9 @@ async fn opaque_tokens_that_never_expire_need_no_new_sign_in() {
         assert_eq!(rig.whoami(&tokens).await, Ok(json!(["3", ["acme"], [], "app"])));
     }
     rig.setup.provider.state().failure = Some((403, json!({ "message": "rate limit" })));
+    assert_eq!(rig.refresh(&tokens, &[]).await.0, 503);
+    // This stands for the user and for the list of groups alike.
+    rig.setup.provider.state().failure = Some((200, json!({ "id": 3 })));
     assert_eq!(rig.refresh(&tokens, &[]).await.0, 503);
     rig.setup.provider.state().failure = Some((401, json!({})));
     assert_eq!(refusal(rig.refresh(&tokens, &[]).await), ENDED);

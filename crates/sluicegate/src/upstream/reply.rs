@@ -180,15 +180,8 @@ impl Drop for Reply {
 }
 
 pub(super) fn conceal(mut text: String, secrets: &[Secret]) -> String {
-    // A very short value would match by chance, and replacing it would corrupt the text.
-    for token in secrets.iter().map(Secret::expose).filter(|token| token.len() >= 8) {
-        let in_query: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
-        let in_json = token.contains('/').then(|| token.replace('/', "\\/"));
-        for spelling in [token, &in_query].into_iter().chain(in_json.as_deref()) {
-            if text.contains(spelling) {
-                text = text.replace(spelling, "[credential]");
-            }
-        }
+    for secret in secrets {
+        text = sluicegate_egress::mask(text, secret.expose()).into_owned();
     }
     text
 }

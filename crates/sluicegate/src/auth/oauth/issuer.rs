@@ -21,6 +21,7 @@ pub struct Issuer {
     http: Client,
     client: Option<(String, Option<Secret>)>,
     is_openid: bool,
+    post_timeout: Duration,
     metadata: Arc<OnceCell<Value>>,
 }
 
@@ -47,6 +48,7 @@ impl Issuer {
             http,
             client: None,
             is_openid: false,
+            post_timeout: TIMEOUT,
             metadata: Arc::default(),
         })
     }
@@ -67,6 +69,12 @@ impl Issuer {
     #[must_use]
     pub fn openid(self) -> Self {
         Self { is_openid: true, ..self }
+    }
+
+    /// Replaces the five seconds that [`post`](Self::post) may take.
+    #[must_use]
+    pub fn post_timeout(self, post_timeout: Duration) -> Self {
+        Self { post_timeout, ..self }
     }
 
     /// Gives the metadata (RFC 8414) of an issuer that publishes none.
@@ -119,7 +127,10 @@ impl Issuer {
     ) -> Result<(StatusCode, Value)> {
         let (id, secret) =
             self.client.as_ref().ok_or_else(|| self.outage("this server has no client id"))?;
-        let mut request = self.http.request(Method::POST, self.endpoint(endpoint).await?);
+        let mut request = self
+            .http
+            .request(Method::POST, self.endpoint(endpoint).await?)
+            .timeout(self.post_timeout);
         let metadata = self.metadata().await?;
         let methods_of =
             |endpoint| metadata[format!("{endpoint}_auth_methods_supported")].as_array();
