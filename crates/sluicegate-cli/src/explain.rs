@@ -1,6 +1,7 @@
 //! `sluicegate explain`, which makes the call in this process and stops it before it is sent.
 
 use crate::call::arguments_for;
+use crate::offline::Offline;
 use crate::outcome::{Failure, Outcome};
 use crate::terminal;
 use serde_json::{Map, Value, json};
@@ -93,7 +94,11 @@ impl Options {
     pub(crate) async fn run(self) -> Outcome {
         let identity = self.caller.identity()?;
         let file = std::path::absolute(&self.file).map_err(sluicegate::Error::from)?;
-        let (config, mut host) = crate::serve::open(&file).await?;
+        let Offline { config, mut host, has_sign_in } = Offline::open(&file).await?;
+        if has_sign_in && identity.is_none() {
+            let answer = Answer { text: "every caller must sign in".into(), is_error: true };
+            return Ok(report(&CallRecord::default(), &answer));
+        }
         host.rules.dry_run = true;
         // Every source is waited for, as by the doctor.
         host.flags.doctor = true;

@@ -11,6 +11,7 @@ mod help;
 mod init;
 mod list;
 mod login;
+mod offline;
 mod outcome;
 mod pin;
 mod reference;

@@ -1,5 +1,6 @@
 //! `sluicegate pin`.
 
+use crate::offline::Offline;
 use crate::terminal;
 use sluicegate::Result;
 use sluicegate_gateway::{Gateway, Lock};
@@ -24,7 +25,7 @@ pub(crate) struct Options {
 impl Options {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         let file = std::path::absolute(&self.file)?;
-        let (config, mut host) = crate::serve::open(&file).await?;
+        let Offline { config, mut host, .. } = Offline::open(&file).await?;
         host.records_offers = true;
         let old = config.lock().cloned().unwrap_or_default();
         let (gateway, _) = Gateway::start(config, host).await?;

@@ -127,21 +127,14 @@ fn serving_under(file: &Path, given: &ArgMatches) -> Result<Serving> {
     Ok(serving)
 }
 
-/// The sources of a file, and what they would be served with, for a command that takes no serving
-/// flags. Their environment variables still apply.
-pub(crate) async fn open(file: &Path) -> Result<(Config, Host)> {
+/// The settings of a file, for a command that takes no serving flags. Their environment variables
+/// still apply.
+pub(crate) fn serving_of(file: &Path) -> Result<Serving> {
     let variables = Serving::augment_args(clap::Command::new("sluicegate")).get_matches_from([""]);
-    let serving = if Config::is_toml(file) {
-        serving_under(file, &without_defaults(variables))?
-    } else {
-        Serving::from_arg_matches(&variables)?
-    };
-    let config = Config::read(file)?;
-    let mut host = Host::new(serving.flags.clone());
-    host.api = crate::api::host(&serving).await?;
-    host.oauth = FileStore::in_home().map(OAuth::stored);
-    host.rules = serving.rules;
-    Ok((config, host))
+    if Config::is_toml(file) {
+        return serving_under(file, &without_defaults(variables));
+    }
+    Ok(Serving::from_arg_matches(&variables)?)
 }
 
 /// What the command line and the environment say, without the defaults, which must not override a file.

@@ -63,6 +63,12 @@ impl Serving {
         Ok(self.opened().await?.sign_in.as_ref())
     }
 
+    /// Keeps the store and sign-in from being opened, and returns whether sign-in was asked for.
+    pub(crate) fn stay_offline(&self) -> bool {
+        _ = self.opened.set(Opened { store: None, sign_in: None });
+        self.sign_in.sign_in.is_some()
+    }
+
     /// The users in this server's storage. Nothing else about sign-in needs to be set.
     pub(crate) async fn users(&self) -> Result<Users> {
         let (store, keys) = (self.store.connect(&self.flags).await?, self.flags.key_ring()?);

@@ -10,6 +10,8 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 const VERSION: u64 = 1;
+/// A new source with more tools than this is read more easily in the file than in a terminal.
+const MAX_NEW_TOOLS_SHOWN: usize = 50;
 
 /// What the sources of one settings file are pinned to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +83,13 @@ impl Lock {
         let (none, mut lines) = (Offer::default(), Vec::new());
         for source in BTreeSet::from_iter(self.sources.keys().chain(new.sources.keys())) {
             let [old, new] = [self, new].map(|lock| lock.offer_of(source).unwrap_or(&none));
+            if *old == none && new.tools.len() > MAX_NEW_TOOLS_SHOWN {
+                let count = new.tools.len();
+                lines.push(format!(
+                    "{source}: all {count} tools are new; read them in the lock file"
+                ));
+                continue;
+            }
             let [before, after] = [old, new].map(|it| it.instructions.clone().map(Value::from));
             compare(
                 &format!("{source}: instructions"),

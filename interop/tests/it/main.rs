@@ -12,6 +12,7 @@ mod issuer;
 mod login;
 mod people;
 mod replicas;
+mod rules;
 mod servers;
 mod sign_in;
 mod store;

@@ -32,7 +32,7 @@ impl Git {
         git
     }
 
-    async fn post(&self, path: &str, body: Value) -> Value {
+    pub(crate) async fn post(&self, path: &str, body: Value) -> Value {
         let endpoint = Endpoint::new(&format!("{}/api/v1/{path}", self.site)).unwrap();
         let endpoint = endpoint.header("authorization", &format!("token {}", self.token));
         let mut reply = endpoint.post(body).await.unwrap();
@@ -49,18 +49,22 @@ impl Git {
 }
 
 /// A gateway's folder, and all that it talks to.
-struct Company {
+pub(crate) struct Company {
     folder: tempfile::TempDir,
     origin: String,
-    url: String,
+    pub(crate) url: String,
     provider: Provider,
-    git: Git,
-    browser: Browser,
+    pub(crate) git: Git,
+    pub(crate) browser: Browser,
 }
 
 impl Company {
     /// `source` is the start of the source `git`, given Gitea's URL.
-    async fn start(port: u16, settings: &str, source: impl AsyncFnOnce(&str) -> String) -> Self {
+    pub(crate) async fn start(
+        port: u16,
+        settings: &str,
+        source: impl AsyncFnOnce(&str) -> String,
+    ) -> Self {
         let (folder, origin) = (tempfile::tempdir().unwrap(), format!("http://127.0.0.1:{port}"));
         let (browser, url) = (Browser::start(), format!("{origin}/mcp"));
         let (provider, git) = tokio::join!(Provider::start(&origin), Git::start());
@@ -86,7 +90,7 @@ link = {{ issuer = "{}", client_id = "{id}", client_secret = {{ file = "git.secr
     }
 
     /// Its home is the folder, so the default storage is there too.
-    fn sluicegate(&self, arguments: &[&str]) -> Command {
+    pub(crate) fn sluicegate(&self, arguments: &[&str]) -> Command {
         let mut command = command(built("sluicegate"), arguments);
         command.current_dir(&self.folder).env("HOME", self.folder.path());
         command.env("OIDC_SECRET", Provider::SECRET).env("KEYS", KEYS);
@@ -99,7 +103,7 @@ link = {{ issuer = "{}", client_id = "{id}", client_secret = {{ file = "git.secr
     }
 
     /// An API has no tools until its description has loaded.
-    async fn serve_api(&self, port: u16) -> Process {
+    pub(crate) async fn serve_api(&self, port: u16) -> Process {
         let server = self.serve(port).await;
         server.stderr_line("operations served").await.unwrap();
         server

@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 /// The parts of an installation that hold code, and not data or settings.
 const CODE: [&str; 7] = ["bin", "sbin", "lib", "lib32", "lib64", "libexec", "pyvenv.cfg"];
+/// What Conda keeps in an installation, and a system in `/etc`.
+const CONDA_SETTINGS: [&str; 4] =
+    ["etc/gitconfig", "ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf"];
 const SYSTEM: &[&str] = &[
     "/dev/random",
     "/dev/urandom",
@@ -66,8 +69,7 @@ pub(super) fn needed_by(program: &Path) -> Vec<PathBuf> {
             paths.push(modules.to_owned());
         } else if let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) {
             paths.extend(CODE.map(|part| prefix.join(part)));
-            // Conda keeps OpenSSL's settings and certificates here.
-            paths.extend(["ssl/openssl.cnf", "ssl/cert.pem", "ssl/cacert.pem"].map(|it| prefix.join(it)));
+            paths.extend(CONDA_SETTINGS.map(|part| prefix.join(part)));
         }
         paths.push(step);
     }

@@ -2,7 +2,6 @@
 
 use super::settings::SandboxSettings;
 use super::{confine, grants, namespace};
-use rustix::process::{Resource, Rlimit, setrlimit};
 use serde::{Deserialize, Serialize};
 use sluicegate::{Error, Explain, Result};
 use std::convert::Infallible;
@@ -58,11 +57,6 @@ fn launch(json: &str) -> Result<Infallible> {
     confine::limit_files(&settings.read, &settings.write)
         .explain("this kernel cannot limit files, which needs Landlock as of Linux 6.2")?;
     confine::limit_system_calls(has_network).explain("this kernel cannot filter system calls")?;
-    if let Some(mebibytes) = settings.memory {
-        let bytes = Some(u64::from(mebibytes) << 20);
-        setrlimit(Resource::Data, Rlimit { current: bytes, maximum: bytes })
-            .explain("cannot limit its memory")?;
-    }
     let error = command.exec();
     Err(Error::new(format!("cannot run {}", program.display())).because(error))
 }

@@ -1,6 +1,7 @@
 //! Ends a sandboxed command whose processes together hold too much memory.
 //!
-//! The kernel limits each process by itself. A limit on their sum needs a cgroup, and so a privilege.
+//! A cgroup would need a privilege. An rlimit counts what is only reserved, so Node cannot start
+//! under one of 512 MiB.
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use std::path::Path;

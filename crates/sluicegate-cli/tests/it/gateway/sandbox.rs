@@ -32,7 +32,6 @@ fn attempt(what: &str, target: &str) -> io::Result<String> {
         "udp" => _ = UdpSocket::bind("127.0.0.1:0")?.send_to(b"out", target)?,
         "unix" => _ = UnixStream::connect(target)?,
         "pair" => _ = UnixDatagram::pair()?,
-        "allocate" => Vec::<u8>::new().try_reserve_exact(target.parse().unwrap())?,
         "shell" => {
             text = Command::new("sh").args(["-c", target]).output()?.status.success().to_string()
         }
@@ -78,7 +77,7 @@ async fn it_has_its_own_folders_and_neither_sockets_nor_the_gateways_secrets() {
     let client = Client::http(&url).connect().await.unwrap();
 
     assert_eq!(outcome(&client, "read", "shown/note").await, "done note");
-    for (what, target) in [("write", "kept/new"), ("write", "~/new"), ("allocate", "1000000")] {
+    for (what, target) in [("write", "kept/new"), ("write", "~/new")] {
         assert_eq!(outcome(&client, what, target).await, "done ", "{what} {target}");
     }
     let (address, gateway) = (tcp.local_addr().unwrap().to_string(), process.id());
@@ -104,7 +103,6 @@ async fn it_has_its_own_folders_and_neither_sockets_nor_the_gateways_secrets() {
         );
     }
     assert_eq!(outcome(&client, "env", "OIDC_SECRET").await, "failed NotFound");
-    assert_eq!(outcome(&client, "allocate", 1 << 30).await, "failed OutOfMemory");
     for (script, works) in
         [("cat shown/note", true), ("cat git.secret", false), ("ln git.secret kept/hard", false)]
     {
