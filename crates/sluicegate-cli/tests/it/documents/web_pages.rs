@@ -138,3 +138,16 @@ fn a_script_ends_where_a_browser_ends_it() {
     let words = Vec::from_iter(text.split_whitespace());
     assert_eq!(words, ["one", "two", "three", "four", "five", "<script>six"]);
 }
+
+#[test]
+fn the_index_of_a_manual_keeps_its_nested_entries() {
+    let entry = |n| format!("<li><a href=a>entry {n}</a><ul><li><a href=b>below {n}</a></ul>");
+    let entries: String = (0..40).map(entry).collect();
+    let page = format!(
+        "<script src=_static/documentation_options.js></script><h1>Index</h1>\
+         <table><tr><td><ul>{entries}</ul><td><ul><li><a href=c>last</a></ul></table>"
+    );
+    let folder = Folder::with(&[("a.html", page.as_bytes())]);
+    let (_, text) = run(&mut sluicegate(&["extract", &folder.path("a.html")]));
+    assert_has(&text, &["entry 0", "below 0", "below 39", "last"]);
+}

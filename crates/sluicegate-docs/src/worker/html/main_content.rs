@@ -232,9 +232,11 @@ impl Pruner<'_> {
                 || block.heading_level().is_some();
             let has_data =
                 || block.descendants().any(|inner| inner.tag() == "math" || table::is_data(inner));
-            let belongs = prose.is_some_and(|(first, last)| {
-                (is_plain && (first..last).contains(&index)) || has_data()
-            });
+            let is_sublist = node.tag() == "li" && matches!(block.tag(), "ul" | "ol");
+            let belongs = is_sublist
+                || prose.is_some_and(|(first, last)| {
+                    (is_plain && (first..last).contains(&index)) || has_data()
+                });
             if !belongs || self.is_furniture(block, true) {
                 self.omitted.extend(part.iter().map(|node| node.id()));
             }

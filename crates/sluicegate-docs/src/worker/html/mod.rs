@@ -107,7 +107,12 @@ impl Html {
             self.elements("meta").filter(|meta| meta.attr("name") == Some("generator"));
         let generators =
             generators.filter_map(|meta| meta.attr("content")).collect::<String>().to_lowercase();
-        let is_manual = MANUAL_GENERATORS.iter().any(|name| generators.contains(name));
+        // Sphinx names no generator in its indexes, but loads this script in every page.
+        let is_sphinx = |script: Node<'_>| {
+            script.attr("src").is_some_and(|src| src.contains("_static/documentation_options.js"))
+        };
+        let is_manual = MANUAL_GENERATORS.iter().any(|name| generators.contains(name))
+            || self.elements("script").any(is_sphinx);
         let omitted = main_content::boilerplate(self.body(), &self.stylesheet, is_manual);
         let converter = Converter::new(self.base.as_ref(), &self.stylesheet, &omitted);
         let page = converter.convert(self.body(), true);
