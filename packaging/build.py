@@ -52,10 +52,13 @@ def run(program: str, *words: str | Path, folder: Path = ROOT) -> None:
 def wheel() -> Path:
     licences.write(THIRD_PARTY)
     with tempfile.TemporaryDirectory() as scratch:
-        run("maturin", "build", "--release", "--out", scratch)
+        # Rust links with LLD there, which can fold the copies of generic code into one.
+        folding = ["--", "-Clink-arg=-Wl,--icf=all"] if PLATFORM == "linux-x64" else []
+        options = ["--release", "--compression-level=9", "--out", scratch]
+        run("maturin", "build", *options, *folding)
         [built] = Path(scratch).glob("*.whl")
-        if built.stat().st_size > MAX_WHEEL_BYTES:
-            sys.exit(f"{built.name} is over {MAX_WHEEL_BYTES} bytes")
+        if (size := built.stat().st_size) > MAX_WHEEL_BYTES:
+            sys.exit(f"{built.name} has {size} bytes, over {MAX_WHEEL_BYTES}")
         return Path(shutil.copy(built, DIST))
 
 
