@@ -37,7 +37,8 @@ pub(crate) struct Proxy {
 }
 
 impl Dialler {
-    /// It has a time limit of its own, since a request for a stream may have none.
+    /// Connects to the URL's host, with TLS for `https`. Connecting has its own time limit, since a request
+    /// for a stream may have none.
     pub(crate) async fn open(&self, url: &Url) -> Result<Box<dyn Io>, Error> {
         within_limit(async {
             let tcp = self.open_tcp(url).await?;

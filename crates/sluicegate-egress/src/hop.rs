@@ -85,7 +85,11 @@ impl Hop {
             .parse()
             .map_err(|error| Error::Request(format!("not a valid URL: {error}")))?;
         let headers = request.headers_mut();
-        *headers = self.headers.clone();
+        // Room for all of them at once, since growing a map rehashes it.
+        headers.reserve(self.headers.len() + 3);
+        for (name, value) in &self.headers {
+            headers.append(name, value.clone());
+        }
         headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
         // Some servers answer 411 to a write that states no length.
         if self.body.is_empty() && matches!(self.method, Method::POST | Method::PUT | Method::PATCH)

@@ -62,15 +62,16 @@ fn known_encoding(bytes: &[u8], content_type: Option<&str>) -> Option<&'static E
     if let Some(encoding) = unmarked_utf16(bytes) {
         return Some(encoding);
     }
-    let header = content_type.unwrap_or_default().to_ascii_lowercase();
-    if let Some(encoding) = named_after("charset", header.as_bytes())
+    if let Some(header) = content_type.filter(|header| header.contains('='))
+        && let Some(encoding) = named_after("charset", header.to_ascii_lowercase().as_bytes())
         && encoding != UTF_8
     {
         return Some(encoding);
     }
     if is_mostly_utf8(bytes) {
         // ISO-2022-JP is all ASCII, so only its escape sequence tells it apart.
-        let is_jis = memmem::find(bytes, b"\x1b$B").is_some() && bytes.is_ascii();
+        let mut escapes = memchr::memchr_iter(0x1b, bytes);
+        let is_jis = escapes.any(|at| bytes[at..].starts_with(b"\x1b$B")) && bytes.is_ascii();
         return Some(if is_jis { ISO_2022_JP } else { UTF_8 });
     }
     // A declaration that could be read as ASCII is not in UTF-16.
@@ -79,7 +80,9 @@ fn known_encoding(bytes: &[u8], content_type: Option<&str>) -> Option<&'static E
 
 /// Spaces, digits and Latin letters in UTF-16 have a zero byte, always on the same side.
 fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
-    let (units, _) = bytes[..bytes.len().min(1024)].as_chunks::<2>();
+    let start = &bytes[..bytes.len().min(1024)];
+    memchr::memchr(0, start)?;
+    let (units, _) = start.as_chunks::<2>();
     let zeros = |side: usize| units.iter().filter(|unit| unit[side] == 0).count();
     let is_usual = |many: usize, few: usize| many > 1 && many * 10 > units.len() && few * 8 < many;
     match (zeros(0), zeros(1)) {

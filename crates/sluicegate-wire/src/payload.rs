@@ -100,13 +100,16 @@ impl Payload {
             }
             Self::Output(Output::Relayed(relayed)) => relayed.size(),
             Self::Prepared(members) => members.len(),
+            Self::InputRequired { questions, state } => {
+                state.len() + questions.values().map(|json| json.as_bytes().len()).sum::<usize>()
+            }
             _ => 0,
         }
     }
 
     /// The `result` object as text.
     pub fn to_json(&self, revision: Revision, server: &ServerInfo) -> String {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(self.size() + 512);
         self.write(&mut out, revision, server);
         String::from_utf8(out).expect("JSON is UTF-8")
     }
@@ -145,7 +148,11 @@ impl Payload {
             Self::Task(members) => result.splice(members),
             Self::Output(Output::Relayed(_)) => {}
             Self::InputRequired { questions, state } => {
-                result.value("inputRequests", questions);
+                ObjectWriter::write(result.key("inputRequests"), |requests| {
+                    for (key, question) in questions {
+                        requests.escaped_key(key).extend_from_slice(question.as_bytes());
+                    }
+                });
                 result.text("requestState", state);
             }
             Self::Resource(resource, cache) => write_resource(result, resource, *cache, revision),

@@ -76,9 +76,12 @@ impl RawJson {
     /// Its members, if it is an object.
     pub fn object(&self) -> Option<RawObject> {
         let mut children = self.is_object().then(|| json::children(&self.0))?;
-        let mut members = Vec::new();
+        let mut members = Vec::with_capacity(4);
         while let (Some(name), Some(value)) = (children.next(), children.next()) {
-            let name: String = serde_json::from_slice(&self.0[name]).ok()?;
+            let name: String = match &self.0[name] {
+                [_, plain @ .., _] if !plain.contains(&b'\\') => str::from_utf8(plain).ok()?.into(),
+                escaped => serde_json::from_slice(escaped).ok()?,
+            };
             members.push((name.into(), Self(self.0.slice(value))));
         }
         Some(RawObject(members))

@@ -5,9 +5,9 @@ use std::ops::Range;
 /// The bytes of every value and member name in `json`, in the order that they begin.
 ///
 /// `json` must be valid, and shorter than 4 GiB. The parser has checked both.
-pub(super) fn find(json: &[u8]) -> Vec<Range<u32>> {
-    let mut spans: Vec<Range<u32>> = Vec::new();
-    let mut open_containers = Vec::new();
+pub(super) fn find(json: &[u8], tokens: usize) -> Vec<Range<u32>> {
+    let mut spans: Vec<Range<u32>> = Vec::with_capacity(tokens);
+    let mut open_containers = Vec::with_capacity(8);
     let mut start = 0;
     while let Some(&byte) = json.get(start) {
         let mut end = start + 1;
@@ -79,7 +79,12 @@ fn container_end(json: &[u8], mut at: usize) -> usize {
 
 /// The position after the first quote that is not escaped. `from` is just after the opening quote.
 fn string_end(json: &[u8], from: usize) -> usize {
-    let mut at = from;
+    // Most strings are short names, which end before a vector search would have begun.
+    let plain = json[from..].iter().take(32).take_while(|&&byte| byte != b'"' && byte != b'\\');
+    let mut at = from + plain.count();
+    if json.get(at) == Some(&b'"') {
+        return at + 1;
+    }
     while let Some(distance) = memchr::memchr(b'"', &json[at..]) {
         let quote = at + distance;
         let backslashes = json[from..quote].iter().rev().take_while(|&&byte| byte == b'\\').count();

@@ -12,17 +12,18 @@ use serde_json::{Number, Value};
 use simd_json::prelude::ValueAsScalar;
 use simd_json::{Buffers, INPUT_PADDING, Node as Token, StaticNode};
 use std::borrow::Cow;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 /// A thread keeps its parser's buffers unless a message made them larger than this.
 const KEPT_BYTES: usize = 1 << 20;
+const KEPT_BUFFERS: usize = 3;
 
 thread_local! {
-    /// The parser's buffers, with the depth limit that they were made for.
-    static BUFFERS: Cell<Option<(usize, Buffers)>> = const { Cell::new(None) };
+    /// The parser's buffers, each with the depth limit that it was made for. A program has few limits.
+    static BUFFERS: RefCell<Vec<(usize, Buffers)>> = const { RefCell::new(Vec::new()) };
     static SPARE_TEXT: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
@@ -72,6 +73,7 @@ struct Source<'a> {
     json: &'a [u8],
     /// The address of the first token, from which any other token's number follows.
     first_token: usize,
+    tokens: usize,
     /// Each token's place in the text. Most messages never need it.
     spans: OnceLock<Vec<Range<u32>>>,
 }
@@ -116,19 +118,23 @@ impl<'a> Tape<'a> {
 
     /// Parses `json`, which may nest `max_depth` levels.
     pub fn read(&'a mut self, json: &'a [u8], max_depth: usize) -> simd_json::Result<Node<'a>> {
-        let mut buffers = match BUFFERS.take() {
-            Some((depth, buffers)) if depth == max_depth => buffers,
-            _ => Buffers::with_max_depth(0, max_depth),
-        };
+        let kept = BUFFERS.with_borrow_mut(|kept| {
+            Some(kept.swap_remove(kept.iter().position(|(depth, _)| *depth == max_depth)?).1)
+        });
+        let mut buffers = kept.unwrap_or_else(|| Buffers::with_max_depth(0, max_depth));
         self.unescaped = TextCopy::padded(json);
         let text = &mut self.unescaped.0;
         let parsed = simd_json::fill_tape_padded(text, json.len(), &mut buffers, &mut self.tokens);
         if json.len() <= KEPT_BYTES {
-            BUFFERS.set(Some((max_depth, buffers)));
+            BUFFERS.with_borrow_mut(|kept| {
+                kept.truncate(KEPT_BUFFERS - 1);
+                kept.push((max_depth, buffers));
+            });
         }
         parsed?;
         self.source.json = json;
         self.source.first_token = self.tokens.0.as_ptr().addr();
+        self.source.tokens = self.tokens.0.len();
         Ok(Node { tokens: &self.tokens.0, source: Some(&self.source) })
     }
 
@@ -270,7 +276,7 @@ impl<'a> Node<'a> {
     /// Its JSON with no white space. For a small part of a long message, this is quicker than
     /// [`json`](Self::json).
     pub fn to_compact(self) -> String {
-        let mut out = Vec::new();
+        let mut out = Vec::with_capacity(128);
         self.write_compact(&mut out);
         String::from_utf8(out).expect("JSON is UTF-8")
     }
@@ -332,7 +338,8 @@ impl<'a> Node<'a> {
     fn source_text(self) -> Option<&'a str> {
         let source = self.source?;
         let token = (self.address() - source.first_token) / size_of::<Token<'_>>();
-        let span = source.spans.get_or_init(|| spans::find(source.json)).get(token)?;
+        let span =
+            source.spans.get_or_init(|| spans::find(source.json, source.tokens)).get(token)?;
         simdutf8::basic::from_utf8(&source.json[span.start as usize..span.end as usize]).ok()
     }
 }

@@ -119,8 +119,16 @@ pub fn write_array<T>(
 
 /// Writes a string that may be long.
 pub fn write_text(out: &mut Vec<u8>, text: &str) {
+    let is_plain = |byte: u8| byte >= b' ' && byte != b'"' && byte != b'\\';
     // The SIMD routine wants room for six times its input, which only long text repays.
     match text.len() {
+        // Most names and short values need no escape.
+        ..128 if text.bytes().fold(true, |all, byte| all & is_plain(byte)) => {
+            out.reserve(text.len() + 2);
+            out.push(b'"');
+            out.extend_from_slice(text.as_bytes());
+            out.push(b'"');
+        }
         ..128 => write(out, &text),
         128..LONG_TEXT_BYTES => escape_simd::json::escape_into(text, out),
         _ => write_long_text(out, text),

@@ -52,7 +52,7 @@ impl<Tag> Upstream<Tag> {
 
     /// Starts a request with any method.
     pub fn request<M>(&self, method: Method, path: impl IntoPath<M>) -> Request {
-        let mut target = String::new();
+        let mut target = String::with_capacity(64);
         let checked = path.append_to(&mut target);
         self.request_encoded(method, &target).step(|_| checked)
     }

@@ -1,6 +1,6 @@
 //! An upstream that is itself an MCP server.
 
-use super::credentials::Credentials;
+use super::attached::AttachedCredentials;
 use super::extractor::Upstream;
 use super::reply::{Reply, conceal};
 use super::request::Destination;
@@ -58,7 +58,7 @@ impl<Tag> Upstream<Tag> {
 
 /// An MCP server that a tool acts on, from [`Upstream::mcp`].
 ///
-/// Credentials, refusals and writes are handled as for any upstream.
+/// AttachedCredentials, refusals and writes are handled as for any upstream.
 #[derive(Clone)]
 pub struct McpUpstream {
     destination: Destination,
@@ -193,7 +193,7 @@ fn rejected_status(error: &RpcError) -> Option<StatusCode> {
 
 async fn rejection(destination: &Destination, status: StatusCode) -> Option<Error> {
     let origin = &destination.client.origin;
-    match Credentials::gather(origin, &destination.context).await {
+    match AttachedCredentials::gather(origin, &destination.context).await {
         Ok(credentials) => credential_refusal(origin, status, credentials.holder(), ""),
         Err(error) => Some(error),
     }
@@ -213,7 +213,7 @@ async fn explain(destination: &Destination, error: client::Error) -> Error {
         return rejection;
     }
     let origin = &destination.client.origin;
-    let secrets = Credentials::gather(origin, &destination.context)
+    let secrets = AttachedCredentials::gather(origin, &destination.context)
         .await
         .map(|credentials| credentials.secrets());
     let conceal = |text: String| conceal(text, secrets.as_deref().unwrap_or_default());
@@ -247,18 +247,23 @@ async fn send(
     let Ok(body) = body.collect().await.map(|body| body.to_bytes());
     let url: sluicegate_egress::Url =
         head.uri.to_string().parse().map_err(client::Error::not_served)?;
-    let attempt = async |credentials: &Credentials<'_>| {
+    let attempt = async |credentials: &AttachedCredentials<'_>| {
         // The client bounds each wait, and the call's deadline bounds them all.
         let request =
             upstream.client.request(head.method.clone(), url.clone()).stream(Duration::MAX);
         let request = credentials.apply(request.body(body.clone()), head.headers.clone());
         let response = request.map_err(client::Error::not_served)?.send().await?;
-        let reply =
-            Reply::receive(response, upstream.clone(), context.clone(), credentials.secrets());
+        let reply = Reply::receive(
+            response.into(),
+            upstream.clone(),
+            context.clone(),
+            credentials.secrets(),
+        );
         reply.await.map_err(client::Error::lost)
     };
-    let mut credentials =
-        Credentials::gather(&upstream.origin, context).await.map_err(client::Error::not_served)?;
+    let mut credentials = AttachedCredentials::gather(&upstream.origin, context)
+        .await
+        .map_err(client::Error::not_served)?;
     let mut reply = attempt(&credentials).await?;
     // After a 303, the request was served and the status is another page's.
     let is_direct = |reply: &Reply| !reply.saw_other() && !reply.left_origin();

@@ -5,8 +5,8 @@
 //! the handler sees it: a refusal of the caller's credential becomes a
 //! [`Rejection`](crate::Rejection), and other failures become tool errors.
 
+mod attached;
 mod credential;
-mod credentials;
 #[cfg(feature = "oauth")]
 mod exchange;
 mod extractor;

@@ -80,7 +80,9 @@ impl<T: AsRef<str>> Segment for EncodedSlashes<T> {
         if self.0.as_ref().is_empty() {
             return Err(Error::arguments(BAD_SEGMENT));
         }
-        Ok(write!(path, "/{}", encode(self.0.as_ref()))?)
+        path.push('/');
+        path.extend(utf8_percent_encode(self.0.as_ref(), ENCODED));
+        Ok(())
     }
 }
 

@@ -22,7 +22,7 @@ const COPIES_OF_BODY: usize = 2;
 /// A reply from an upstream, whose body is read under the client's deadline and size cap, and
 /// counts against the server's memory budget.
 pub struct Reply {
-    response: Response,
+    response: Box<Response>,
     client: Arc<OriginClient>,
     context: Context,
     status: StatusCode,
@@ -35,7 +35,7 @@ pub struct Reply {
 
 impl Reply {
     pub(super) async fn receive(
-        response: Response,
+        response: Box<Response>,
         client: Arc<OriginClient>,
         context: Context,
         secrets: Vec<Secret>,
@@ -51,7 +51,7 @@ impl Reply {
         };
         if let Some(classify) = reply.client.origin.classifier.clone() {
             // This upstream's status proves nothing without its body.
-            reply.fill_peeked().await?;
+            Box::pin(reply.fill_peeked()).await?;
             reply.status =
                 classify(reply.status, reply.headers(), &reply.peeked).unwrap_or(reply.status);
         }

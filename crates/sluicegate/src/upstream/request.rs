@@ -1,6 +1,6 @@
 //! Builds a request to an upstream, and sends it with the right credentials.
 
-use super::credentials::Credentials;
+use super::attached::AttachedCredentials;
 use super::path::{check_encoded, encode};
 use super::registry::OriginClient;
 use super::reply::{Reply, transport_failure};
@@ -61,7 +61,7 @@ impl Request {
     pub(super) fn new(destination: Destination, method: Method, target: &str) -> Self {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         Self {
-            path: format!("{}{path}", destination.client.origin.base.path().trim_end_matches('/')),
+            path: [destination.client.origin.base.path().trim_end_matches('/'), path].concat(),
             query: query.to_owned(),
             headers: HeaderMap::new(),
             body: Bytes::new(),
@@ -164,27 +164,28 @@ impl Request {
     pub async fn send(mut self) -> Result<Reply> {
         self.mistake.take().map_or(Ok(()), Err)?;
         let Destination { client, context, .. } = &self.destination;
-        let mut credentials = Credentials::gather(&client.origin, context).await?;
+        let mut credentials = AttachedCredentials::gather(&client.origin, context).await?;
         let mut reply = self.attempt(&credentials).await?;
         let is_refused = reply.status() == StatusCode::UNAUTHORIZED
             && !reply.saw_other()
             && !reply.left_origin();
-        if is_refused && credentials.renew().await? {
-            reply = self.attempt(&credentials).await?;
+        // The rare steps are boxed, so that the future of every call is smaller.
+        if is_refused && Box::pin(credentials.renew()).await? {
+            reply = Box::pin(self.attempt(&credentials)).await?;
         }
         if reply.is_success() || self.tolerated.contains(&reply.status().as_u16()) {
             return Ok(reply);
         }
-        Err(refusal(reply, &client.origin, credentials.holder()).await)
+        Err(Box::pin(refusal(reply, &client.origin, credentials.holder())).await)
     }
 
-    async fn attempt(&self, credentials: &Credentials<'_>) -> Result<Reply> {
+    async fn attempt(&self, credentials: &AttachedCredentials<'_>) -> Result<Reply> {
         let Destination { client, context, .. } = &self.destination;
         let mut url = self.destination.base_url()?.clone();
         url.set_path(&self.path);
         url.set_query(Some(&*self.query).filter(|query| !query.is_empty()));
         let write = match self.is_write {
-            true => Some(context.begin_write(self.fingerprint(&url)).await?),
+            true => Some(Box::pin(context.begin_write(self.fingerprint(&url))).await?),
             false => None,
         };
         let mut headers = self.headers.clone();
@@ -210,7 +211,7 @@ impl Request {
         };
         record(None);
         let response = match request.send().await {
-            Ok(response) => response,
+            Ok(response) => Box::new(response),
             Err(error) => {
                 return Err(settled(
                     write,

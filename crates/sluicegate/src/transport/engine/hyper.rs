@@ -25,9 +25,12 @@ use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// A short wait: for a refused client to read its 503, after a failed accept, and for late
-/// connections and requests at shutdown.
-const GRACE: Duration = Duration::from_millis(250);
+/// How long a refused client gets to read its 503.
+const REFUSAL_TIME: Duration = Duration::from_millis(250);
+/// The pause after a failed accept.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+/// How long shutdown waits for connections and requests that are already on their way.
+const LATE_ARRIVAL_TIME: Duration = Duration::from_millis(250);
 
 /// The most that hyper reads ahead, or queues for writing, on one connection.
 const MAX_BUFFER_BYTES: usize = 2 * MAX_HEAD_BYTES;
@@ -213,7 +216,7 @@ impl<R: Respond> Acceptor<R> {
                 self.admit(Ok(socket)).await;
             }
         };
-        within(GRACE, leftovers).await;
+        within(LATE_ARRIVAL_TIME, leftovers).await;
     }
 
     /// Starts a task for a new connection, or answers 503 if there is no room for it.
@@ -225,12 +228,12 @@ impl<R: Respond> Acceptor<R> {
                 // The usual cause is the limit on open files, so give other connections time to
                 // close.
                 self.failures.warn(format_args!("cannot accept a connection: {error}"));
-                return tokio::time::sleep(GRACE).await;
+                return tokio::time::sleep(ACCEPT_PAUSE).await;
             }
         };
         // A child token lets one connection be evicted alone, and spares all of them a shared lock.
         let Some(connection) = self.connections.admit(address, self.stop.child_token()) else {
-            tokio::spawn(tokio::time::timeout(GRACE, async move {
+            tokio::spawn(tokio::time::timeout(REFUSAL_TIME, async move {
                 socket.write_all(BUSY).await?;
                 socket.shutdown().await?;
                 // Closing with the request unread would reset the connection, and lose the 503.
@@ -279,7 +282,7 @@ impl<R: Respond> Acceptor<R> {
         if activity.is_unused() {
             // At shutdown, a new connection's first request may be on its way, so wait briefly.
             let is_evicted = !self.stop.is_cancelled();
-            if is_evicted || within(GRACE, &mut serving).await.is_some() {
+            if is_evicted || within(LATE_ARRIVAL_TIME, &mut serving).await.is_some() {
                 return;
             }
         }

@@ -8,7 +8,7 @@ use crate::handler::{Context, missing_credential};
 use crate::secret::Secret;
 use http::HeaderMap;
 
-pub(super) struct Credentials<'a> {
+pub(super) struct AttachedCredentials<'a> {
     origin: &'a Origin,
     context: &'a Context,
     forwarded: Vec<ForwardedValue<'a>>,
@@ -22,7 +22,7 @@ struct ForwardedValue<'a> {
     value: &'a str,
 }
 
-impl<'a> Credentials<'a> {
+impl<'a> AttachedCredentials<'a> {
     /// Fails with a 401 if the origin needs a header that the caller did not send.
     pub(super) async fn gather(origin: &'a Origin, context: &'a Context) -> Result<Self> {
         let forwarded: Vec<_> = origin
