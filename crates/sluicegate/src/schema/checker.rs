@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use sluicegate_wire::json::{Node, Tape};
 use std::sync::{Arc, OnceLock};
 
-/// For reading again JSON that has already passed the server's own limit.
+/// The nesting limit for re-reading JSON that has already passed the server's own depth limit.
 pub(crate) const MAX_DEPTH: usize = 256;
 
 /// [`Checker::with_validator`], as held by whatever calls for one. A program in which nothing holds

@@ -108,6 +108,7 @@ fn any_value() -> Value {
     json!({ "type": ["object", "array", "string", "number", "boolean", "null"], "items": {} })
 }
 
+/// Whether the value of a `type` keyword is `name`, or is a list that includes it.
 fn names_type(kind: &Value, name: &str) -> bool {
     kind == name || kind.as_array().is_some_and(|kinds| kinds.iter().any(|kind| kind == name))
 }

@@ -26,12 +26,10 @@ impl Validator {
             let options = jsonschema::options_for::<OnTape>().offline();
             options.should_validate_formats(true).build(&kept).map_err(describe_mistake)
         })));
-        let checked = if can_fail_to_compile(schema) {
-            validator.0.as_ref().map(drop).map_err(Clone::clone)
-        } else {
-            jsonschema::meta::validate(schema).map_err(describe_mistake)
-        };
-        checked.map(|()| validator).map_err(Error::new)
+        if !is_plainly_valid(schema) {
+            validator.0.as_ref().map_err(Error::new)?;
+        }
+        Ok(validator)
     }
 
     pub(super) fn accepts(&self, value: Node<'_>) -> bool {
@@ -50,15 +48,32 @@ impl Validator {
     }
 }
 
-/// References, dialects and patterns can be wrong in ways that the meta-schema does not see.
-fn can_fail_to_compile(schema: &Value) -> bool {
-    match schema {
-        Value::Object(members) => members.iter().any(|(keyword, value)| {
-            keyword.starts_with('$') || keyword.starts_with("pattern") || can_fail_to_compile(value)
-        }),
-        Value::Array(items) => items.iter().any(can_fail_to_compile),
-        _ => false,
-    }
+/// Whether it has only the everyday keywords, each well formed. Any other schema must be compiled to tell.
+fn is_plainly_valid(schema: &Value) -> bool {
+    const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
+    let Value::Object(keywords) = schema else { return schema.is_boolean() };
+    let is_type = |name: &Value| name.as_str().is_some_and(|name| TYPES.contains(&name));
+    keywords.iter().all(|(keyword, value)| match (&**keyword, value) {
+        ("type", Value::Array(names)) => {
+            matches!(&names[..], [one, two] if one != two && is_type(one) && is_type(two))
+        }
+        ("type", name) => is_type(name),
+        ("description" | "title" | "format", Value::String(_)) => true,
+        ("default" | "const", _) | ("enum" | "examples", Value::Array(_)) => true,
+        ("minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum", Value::Number(_)) => true,
+        ("minLength" | "maxLength" | "minItems" | "maxItems", count) => count.is_u64(),
+        ("deprecated" | "readOnly" | "writeOnly" | "uniqueItems", Value::Bool(_)) => true,
+        ("required", Value::Array(names)) => {
+            let is_new = |at: usize| names[at].is_string() && !names[..at].contains(&names[at]);
+            names.len() <= 100 && (0..names.len()).all(is_new)
+        }
+        ("properties", Value::Object(schemas)) => schemas.values().all(is_plainly_valid),
+        ("items" | "additionalProperties", inner) => is_plainly_valid(inner),
+        ("allOf" | "anyOf" | "oneOf", Value::Array(schemas)) => {
+            !schemas.is_empty() && schemas.iter().all(is_plainly_valid)
+        }
+        (other, _) => other.starts_with("x-"),
+    })
 }
 
 fn describe_mistake(error: ValidationError<'_>) -> String {
