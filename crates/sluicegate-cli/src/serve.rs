@@ -34,6 +34,9 @@ pub(crate) struct Options {
     /// When signing in, only print the URL to open
     #[arg(long)]
     no_browser: bool,
+    /// List every tool, or a few that search all sources, as is the default past 128 from several
+    #[arg(long, env = "SLUICEGATE_TOOLS", value_name = "MODE")]
+    tools: Option<sluicegate_openapi::Mode>,
     /// Print the JSON Schema of a .toml file, and serve nothing
     #[arg(long)]
     schema: bool,
@@ -64,6 +67,7 @@ impl Options {
         let mut host = Host::new(self.serving.flags.clone());
         host.api = crate::api::host(&self.serving).await?;
         host.oauth = self.oauth();
+        host.tools = self.tools.or(self.serving.tools);
         host.rules = self.serving.rules.clone();
         let (gateway, server) = Gateway::start(config, host).await?;
         let examined = match self.serving.flags.doctor {

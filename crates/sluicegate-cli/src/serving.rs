@@ -27,6 +27,11 @@ pub(crate) struct Serving {
     )]
     #[serde(default = "default_budget")]
     pub(crate) budget: usize,
+    /// List every tool, or a few that search all sources, as is the default past 128 from several
+    // `api` has a flag of this name too, so `serve` declares its own.
+    #[arg(skip)]
+    #[serde(default)]
+    pub(crate) tools: Option<sluicegate_openapi::Mode>,
     #[command(flatten)]
     #[serde(flatten)]
     pub(crate) flags: ServeArgs,

@@ -12,7 +12,7 @@ use crate::watch::FileWatcher;
 use futures_util::future::join_all;
 use serde_json::json;
 use sluicegate::{Error, Json, Method, Result, Server, Stderr};
-use sluicegate_openapi::Finding;
+use sluicegate_openapi::{Finding, Mode, SearchDirectory};
 use sluicegate_rules::{Offer, Pinning};
 use sluicegate_wire::ServerDescription;
 use std::collections::{BTreeMap, HashSet};
@@ -25,6 +25,9 @@ use tokio::time::{Instant, sleep};
 const START_WAIT: Duration = Duration::from_secs(2);
 /// How long a reload waits for an API's description, and the doctor for any source.
 const LONG_WAIT: Duration = Duration::from_secs(30);
+
+/// Several clients and model APIs refuse a longer list of tools.
+const MAX_LISTED: usize = 128;
 
 /// A set of running sources.
 pub struct Gateway {
@@ -312,6 +315,9 @@ fn offer(mut server: Server, sources: &Sources, outline: &Outline, shared: &Shar
     if !for_all.is_empty() {
         server = server.instructions(for_all.join("\n\n"));
     }
+    if let Some(directory) = directory(sources, &shared.host) {
+        server = server.directory(directory);
+    }
     let unlisted =
         UnlistedProvider::new(remotes(sources).map(|(_, source)| source.clone()).collect());
     let (id, sources) = (shared.id.clone(), sources.clone());
@@ -322,6 +328,22 @@ fn offer(mut server: Server, sources: &Sources, outline: &Outline, shared: &Shar
         .extension(remote::APPS, remote::apps_settings())
         .extension(loops::EXTENSION, json!({ "id": id }))
         .method(Method::new(Status::METHOD, move || Json(status(&sources, &id))))
+}
+
+/// One source alone is listed as it lists itself, unless the operator asks for search.
+fn directory(sources: &Sources, host: &Host) -> Option<SearchDirectory> {
+    let max_listed = match host.tools {
+        Some(Mode::Search) => 0,
+        None if sources.len() > 1 => MAX_LISTED,
+        Some(Mode::Each) | None => return None,
+    };
+    let mut directory = SearchDirectory::past(max_listed, host.api.budget);
+    for source in sources.values() {
+        if let Running::Local(source) = source {
+            directory = source.add_to_index(directory);
+        }
+    }
+    Some(directory)
 }
 
 fn status(sources: &Sources, id: &str) -> Status {

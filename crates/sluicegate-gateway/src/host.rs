@@ -2,6 +2,7 @@
 
 use sluicegate::{Handle, ServeArgs, Stderr};
 use sluicegate_client::auth::OAuth;
+use sluicegate_openapi::Mode;
 use sluicegate_rules::RuleSettings;
 use std::fmt::Display;
 use std::io::Write;
@@ -18,6 +19,8 @@ pub struct Host {
     pub oauth: Option<OAuth>,
     /// What APIs are loaded with. Its budget is also the default for documents.
     pub api: sluicegate_openapi::Host,
+    /// Whether every tool is listed, or a few that search them all. By default it depends on their number.
+    pub tools: Option<Mode>,
     /// The rules of a single server, or those that hold for every source of a file.
     pub rules: RuleSettings,
     /// Whether the sources are started to be [pinned](crate::Gateway::pin), and so nothing is withheld.
@@ -29,7 +32,14 @@ impl Host {
     pub fn new(flags: ServeArgs) -> Self {
         let mut api = sluicegate_openapi::Host::default();
         api.writable = flags.writable;
-        Self { flags, oauth: None, api, rules: RuleSettings::default(), records_offers: false }
+        Self {
+            flags,
+            oauth: None,
+            api,
+            tools: None,
+            rules: RuleSettings::default(),
+            records_offers: false,
+        }
     }
 }
 

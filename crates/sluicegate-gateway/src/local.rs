@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use sluicegate::{
     CallerKey, Catalog, Context, Error, Group, Origin, Provider, Result, Server, async_trait,
 };
-use sluicegate_openapi::Doctor;
+use sluicegate_openapi::{Doctor, Operations, SearchDirectory};
 use sluicegate_rules::{Offer, UnmatchedRule};
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -42,10 +42,11 @@ pub(crate) struct Loaded {
     pub(crate) offer: Option<Offer>,
     /// The operations that are reached through search, each with whether it writes.
     pub(crate) searched: HashMap<String, bool>,
+    searchable: Option<Operations>,
     /// How many tools it offers, and how many more `--writable` would.
     tools: usize,
     hidden: usize,
-    /// Until the first request, which brings the context that checks it.
+    /// The uncompiled tools. The first request takes them to build `catalog`, which needs a `Context`.
     group: Mutex<Group>,
     catalog: OnceLock<Catalog>,
 }
@@ -89,6 +90,14 @@ impl LoadingSource {
     /// Gives up on a source that the server will not take.
     pub(crate) fn refuse(&self, error: &Error) {
         self.view.send_modify(|view| view.fail(error));
+    }
+
+    /// Adds the operations of an API that has no tool for each.
+    pub(crate) fn add_to_index(&self, directory: SearchDirectory) -> SearchDirectory {
+        let Some(loaded) = self.loaded() else { return directory };
+        let Some(operations) = loaded.searchable.clone() else { return directory };
+        let prefix = self.settings.has_prefix.then(|| names::prefix(&loaded.name));
+        directory.api(&loaded.name, prefix.as_deref(), operations)
     }
 
     /// Adds its tools and its origin, if it has been loaded.
@@ -156,6 +165,7 @@ async fn load(
             if api.tools.mode == sluicegate_openapi::Mode::Search {
                 loaded.searched = api.tools.operations;
             }
+            loaded.searchable = api.tools.searchable;
             (loaded.origin, loaded.doctor) = (Some(api.origin), Some(api.doctor));
             (loaded.tools, loaded.hidden) = (api.tools.served, api.tools.withheld);
             loaded.offer = api.tools.offer.filter(|_| shared.host.records_offers);

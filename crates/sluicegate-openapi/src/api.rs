@@ -1,8 +1,10 @@
 //! Chooses which operations to serve, and how.
 
 use crate::description::Description;
+use crate::directory::Operations;
 use crate::doctor::Probe;
 use crate::filter::{Filter, glob, matches_all_kinds};
+use crate::mode::Mode;
 use crate::operation::{Location, Operation, Plan, Slashes, plan};
 use crate::reply::{DocumentReader, Replies};
 use crate::tools::{RESERVED_NAMES, Service};
@@ -18,17 +20,6 @@ use std::sync::Arc;
 const MAX_LISTED: usize = 40;
 const MIN_BUDGET: usize = 2_000;
 pub(crate) const DEFAULT_BUDGET: usize = 40_000;
-
-/// How operations are offered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
-#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    /// One tool for each
-    Each,
-    /// `find_operations`, `describe_operation`, `read` and `write`
-    Search,
-}
 
 /// A builder that turns a description into tools.
 #[must_use]
@@ -56,6 +47,8 @@ pub struct Tools {
     pub group: Group,
     /// How they are offered.
     pub mode: Mode,
+    /// For a [`SearchDirectory`](crate::SearchDirectory), if they are offered through search.
+    pub searchable: Option<Operations>,
     /// How many operations are served.
     pub served: usize,
     /// How many more would be if writing were allowed.
@@ -214,8 +207,10 @@ impl Api {
         let upstream = self.origin.name();
         let service =
             Service::new(self.description, title, operations, withheld_names, replies, upstream);
+        let searchable = (mode == Mode::Search).then(|| Operations(service.clone()));
         let group = service.group(mode);
         Ok(Tools {
+            searchable,
             group,
             mode,
             served,

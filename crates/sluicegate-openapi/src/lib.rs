@@ -16,10 +16,12 @@
 mod api;
 mod credentials;
 mod description;
+mod directory;
 mod doctor;
 mod filter;
 mod load;
 mod media;
+mod mode;
 mod naming;
 mod operation;
 mod pins;
@@ -35,11 +37,13 @@ mod template;
 mod tools;
 mod tree;
 
-pub use api::{Api, Mode, Tools};
+pub use api::{Api, Tools};
 pub use async_trait::async_trait;
 pub use description::Description;
+pub use directory::{Operations, SearchDirectory};
 pub use doctor::{Doctor, Finding};
 pub use filter::Filter;
 pub use load::{Host, Loaded};
+pub use mode::Mode;
 pub use reply::DocumentReader;
 pub use settings::Settings;

@@ -1,10 +1,11 @@
 //! Turns an API's settings into its origin and its tools.
 
-use crate::api::{Api, DEFAULT_BUDGET, Mode, Tools};
+use crate::api::{Api, DEFAULT_BUDGET, Tools};
 use crate::credentials::{Given, Placed, Supply, is_safe_for_credentials, spelt_place};
 use crate::description::Description;
 use crate::doctor::Doctor;
 use crate::filter::Filter;
+use crate::mode::Mode;
 use crate::reply::DocumentReader;
 use crate::settings::Settings;
 use sluicegate::auth::Issuer;

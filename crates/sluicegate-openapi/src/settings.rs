@@ -1,6 +1,6 @@
 //! Everything that an operator says about one API. Flags and files both fill this one struct.
 
-use crate::api::Mode;
+use crate::mode::Mode;
 #[cfg(feature = "clap")]
 use clap::builder::BoolishValueParser as Switch;
 

@@ -111,7 +111,7 @@ impl Error {
                     *rejection = rejection.clone().with_message(new);
                 }
             }
-            // These hold nothing that came from another system.
+            // There is no need to rewrite these: their text never quotes an upstream.
             ErrorKind::Arguments(_) | ErrorKind::Unexplained => {}
         }
         self

@@ -108,7 +108,10 @@ pub use ask::{Answer, Ask};
 pub use async_trait::async_trait;
 pub use auth::Identity;
 pub use caller::CallerKey;
-pub use catalog::{Catalog, Group, Handle, Invocation, Next, Provider, Target};
+pub use catalog::{
+    Catalog, Directory, Group, Handle, Invocation, ListedTool, ListedTools, Next, Provider,
+    Redirect, Target,
+};
 #[cfg(feature = "clap")]
 pub use config::{EgressArgs, ServeArgs};
 pub use dispatch::{Observation, Observed, Observer};

@@ -32,21 +32,21 @@ const STORED_FOR: Duration = Duration::from_mins(15);
 const CLOCK_SKEW_MS: i64 = 1_000;
 
 /// The id of a session, a task or a parked call.
-pub(crate) type Address = Arc<str>;
+pub(crate) type Recipient = Arc<str>;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Signal {
     Cancel {
-        to: Address,
+        to: Recipient,
         request: Id,
     },
     /// Ends everything that waits at the address.
     Close {
-        to: Address,
+        to: Recipient,
     },
     Answer {
-        to: Address,
+        to: Recipient,
         question: String,
         answer: AnswerResult,
     },
@@ -86,7 +86,7 @@ pub(crate) struct SignalRouter {
     replica: u64,
     /// For changes that are announced from a thread outside the runtime.
     runtime: Option<tokio::runtime::Handle>,
-    waiters: Mutex<HashMap<Address, HashMap<u64, Registration>>>,
+    waiters: Mutex<HashMap<Recipient, HashMap<u64, Registration>>>,
     next_waiter: AtomicU64,
     stored: Mutex<RecordLedger>,
     changes: broadcast::Sender<Change>,
@@ -102,7 +102,7 @@ struct Registration {
 /// Is registered from the moment it is made, so that no signal can slip past before it is awaited.
 pub(crate) struct Waiter {
     router: Arc<SignalRouter>,
-    address: Address,
+    address: Recipient,
     number: u64,
     /// What to look for in the store, and since when. It is `None` if the bus cannot lose a signal.
     lookup: Option<(String, i64)>,
@@ -217,7 +217,7 @@ impl SignalRouter {
         self.changes.subscribe()
     }
 
-    pub(crate) fn waiter(self: &Arc<Self>, address: &Address, awaited: Awaited) -> Waiter {
+    pub(crate) fn waiter(self: &Arc<Self>, address: &Recipient, awaited: Awaited) -> Waiter {
         let number = self.next_waiter.fetch_add(1, Relaxed);
         let (wake, woken) = oneshot::channel();
         let is_stored = self.storage.is_shared() && awaited != Awaited::Nothing;

@@ -18,7 +18,7 @@ pub(crate) const APPS: &str = "io.modelcontextprotocol/ui";
 /// What all the links of one source have in common.
 pub(super) struct Dialer {
     pub(super) name: String,
-    /// What its names begin with, if they are changed.
+    /// The prefix added to the names of the source's items, if any.
     pub(super) prefix: Option<String>,
     pub(super) settings: McpSource,
     pub(super) controls: Controls,

@@ -48,7 +48,8 @@ impl RemoteItem {
         }
     }
 
-    /// With the credentials that the caller has now.
+    /// Sends the request with the caller's current credentials. If the source's process has died and the
+    /// request is safe to repeat, sends it once more.
     async fn send_now(&self, request: &RelayRequest) -> Result<Relayed> {
         let (source, mut lost) = (&self.source, None);
         loop {
@@ -174,7 +175,7 @@ fn relayed_error(error: &sluicegate_client::Error, is_read: bool) -> Error {
         Some(rpc) if rpc.code == codes::MISSING_CAPABILITY => {
             rpc.with_class(ErrorClass::Malformed).into()
         }
-        // The newer era says this of a missing resource, for which the older has a code of its own.
+        // 2026-07-28 reports a missing resource as invalid params; older revisions have a code for it.
         Some(mut rpc)
             if is_read
                 && rpc.code == codes::INVALID_PARAMS

@@ -22,9 +22,9 @@ pub(crate) struct Listing {
     pub(super) problems: Vec<String>,
     /// Equal for listings with the same items, which then share a catalog.
     pub(super) digest: u64,
-    /// Which of the operator's rules matches nothing in it.
+    /// The message for a rule of the operator's that matches nothing in this listing.
     pub(crate) mismatch: Option<String>,
-    /// Is there if the source is about to be pinned.
+    /// The source's definitions, for the lock file. Set only while it is being pinned.
     pub(crate) offer: Option<Offer>,
 }
 

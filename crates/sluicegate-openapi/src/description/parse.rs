@@ -80,7 +80,7 @@ struct Reader<'a> {
     depth: usize,
 }
 
-/// What the value that is being read holds.
+/// Which part of a description is being read: keywords, a map of names, an `enum` list, or plain data.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Keywords,

@@ -169,7 +169,7 @@ impl Body {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Misfit {
     unknown_names: usize,
-    /// A call that holds files prefers an offer that takes them.
+    /// This media type takes none of the call's files, so one that does is preferred.
     takes_no_file: bool,
     has_wrong_type: bool,
 }

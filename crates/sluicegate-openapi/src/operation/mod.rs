@@ -28,7 +28,7 @@ pub(crate) struct Operation {
     pub(crate) path: String,
     /// What the method implies, unless the operator says otherwise.
     pub(crate) writes: bool,
-    /// Where it is, if that is not where the rest of the API is.
+    /// The operation's own base URL, if it differs from the API's.
     pub(crate) server: Option<String>,
     pub(crate) summary: String,
     /// The description's whole text about it, or null.

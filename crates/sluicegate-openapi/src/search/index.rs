@@ -1,24 +1,15 @@
 //! An inverted index of operations, scored by BM25 in each of several zones of text.
 
+use super::document::{ZONES, Zones};
 use super::words::Stems;
-use crate::description::{Description, Walk};
-use crate::operation::{Location, Operation};
-use crate::schema::{Direction, Merged, fields_within};
-use crate::tree::Tree;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 
 /// The weights of the zones, in the order of [`Zones::texts`].
-const WEIGHTS: [f32; 6] = [1.0, 0.8, 0.45, 0.5, 0.3, 0.2];
-const ZONES: usize = WEIGHTS.len();
+const WEIGHTS: [f32; ZONES] = [1.0, 0.8, 0.45, 0.5, 0.3, 0.2];
 /// BM25's saturation, and how far a long zone counts against a word in it.
 const K1: f32 = 1.2;
 const B: f32 = 0.5;
-/// How much of each operation is indexed.
-const MAX_DETAILS_BYTES: usize = 600;
-const MAX_FIELD_BYTES: usize = 200;
-const MAX_ZONE_BYTES: usize = 4_000;
-const WALK_ALLOWANCE: usize = 256 << 10;
 /// Shorter stems begin one another by chance.
 const MIN_RELATIVE: usize = 4;
 const MAX_RELATIVES: usize = 16;
@@ -34,26 +25,13 @@ struct Posting {
     score: f32,
 }
 
-/// The text about one operation.
-#[derive(Default)]
-struct Zones {
-    summary: String,
-    /// Its name, the fixed parts of its path, and its tags.
-    name: String,
-    details: String,
-    /// The names of its arguments and their fields, and the values that they list.
-    fields: String,
-    field_details: String,
-    reply_fields: String,
-}
-
 impl Index {
-    pub(super) fn new(description: &Description, operations: &[Operation]) -> Self {
+    pub(super) fn new(operations: impl Iterator<Item = Zones>) -> Self {
         let mut stems = Stems::new();
         let mut postings = HashMap::<String, Vec<Posting>>::new();
-        let mut lengths = vec![[0.0; ZONES]; operations.len()];
-        for ((id, operation), lengths) in (0..).zip(operations).zip(&mut lengths) {
-            let zones = Zones::of(description, operation);
+        let mut lengths = Vec::new();
+        for (id, zones) in (0..).zip(operations) {
+            let lengths: &mut [f32; ZONES] = lengths.push_mut([0.0; ZONES]);
             for (zone, text) in zones.texts().into_iter().enumerate() {
                 stems.visit(text, |stem| {
                     lengths[zone] += 1.0;
@@ -70,7 +48,7 @@ impl Index {
                 });
             }
         }
-        let total = operations.len() as f32;
+        let total = lengths.len() as f32;
         let means: [f32; ZONES] = std::array::from_fn(|zone| {
             let used = lengths.iter().map(|lengths| lengths[zone]).filter(|&length| length > 0.0);
             used.clone().sum::<f32>() / used.count().max(1) as f32
@@ -120,85 +98,5 @@ impl Index {
             .into_iter()
             .flatten()
             .map(|posting| (posting.operation as usize, posting.score))
-    }
-}
-
-impl Zones {
-    fn of(description: &Description, operation: &Operation) -> Self {
-        let walk = Walk::new(description, WALK_ALLOWANCE);
-        let fixed = operation.path.split('/').filter(|segment| !segment.starts_with('{'));
-        let names = [&*operation.name]
-            .into_iter()
-            .chain(fixed)
-            .chain(operation.tags.iter().map(String::as_str));
-        let mut zones = Self {
-            summary: headline(operation).into(),
-            name: names.collect::<Vec<_>>().join(" "),
-            ..Self::default()
-        };
-        append(&mut zones.details, operation.details.str(), MAX_DETAILS_BYTES);
-        let body = operation
-            .body
-            .as_ref()
-            .and_then(|body| body.offers[0].arguments(&walk, &[], &Tree::Null).ok());
-        let body = body.unwrap_or_default().arguments;
-        for argument in
-            operation.parameters.iter().chain(&body).filter(|argument| !argument.is_in_path())
-        {
-            zones.add_field(&walk, &argument.wire, argument.description.str(), &argument.schemas);
-        }
-        // A body that is not split into arguments, or that only wraps one record, keeps its fields deeper.
-        for argument in
-            body.iter().filter(|argument| argument.location == Location::Body || body.len() <= 3)
-        {
-            for field in fields_within(&walk, &argument.schemas, Direction::Request) {
-                zones.add_field(&walk, &field.name, "", &field.schemas);
-            }
-        }
-        if !operation.writes {
-            for field in
-                fields_within(&walk, std::slice::from_ref(&operation.reply), Direction::Reply)
-            {
-                append(&mut zones.reply_fields, &field.name, MAX_FIELD_BYTES);
-            }
-        }
-        zones
-    }
-
-    fn add_field(&mut self, walk: &Walk<'_>, name: &str, about: &str, schemas: &[Tree]) {
-        append(&mut self.fields, name, MAX_FIELD_BYTES);
-        let Ok(schema) = Merged::of(walk, schemas) else { return };
-        let about = if about.is_empty() { schema.get("description").str() } else { about };
-        append(&mut self.field_details, about, MAX_FIELD_BYTES);
-        for value in
-            schema.get("enum").items().iter().chain(schema.get("items")["enum"].items()).take(30)
-        {
-            append(&mut self.fields, value.str(), MAX_FIELD_BYTES);
-        }
-    }
-
-    fn texts(&self) -> [&str; ZONES] {
-        [
-            &self.summary,
-            &self.name,
-            &self.details,
-            &self.fields,
-            &self.field_details,
-            &self.reply_fields,
-        ]
-    }
-}
-
-/// The first sentence of its summary, or else its name.
-pub(super) fn headline(operation: &Operation) -> &str {
-    if operation.summary.ends_with(&operation.path) {
-        return &operation.name;
-    }
-    operation.summary.split(". ").next().unwrap_or_default()
-}
-
-fn append(zone: &mut String, text: &str, limit: usize) {
-    if zone.len() < MAX_ZONE_BYTES {
-        zone.extend([&text[..text.floor_char_boundary(limit)], " "]);
     }
 }

@@ -1,10 +1,24 @@
 //! What a query asks to have done, and what an operation does.
 
-use super::words::VERBS;
 use crate::operation::Operation;
 use heck::ToSnakeCase;
 use http::Method;
 
+/// Each line's verbs may stand for one another.
+pub(super) const VERBS: &[(Intent, &str)] = &[
+    (
+        Intent::Create,
+        "create add new make open post register submit file generate insert send write",
+    ),
+    (Intent::Read, "list enumerate browse show view see display"),
+    (
+        Intent::Read,
+        "get fetch retrieve read show view inspect look see display describe check download info details",
+    ),
+    (Intent::Read, "search find query look lookup"),
+    (Intent::Update, "update edit change modify set patch replace alter make"),
+    (Intent::Delete, "delete remove destroy erase drop revoke discard clear cancel rid"),
+];
 const QUESTION_WORDS: &[&str] =
     &["who", "what", "which", "when", "where", "is", "are", "am", "does", "has", "did"];
 /// Words that point to something that already exists.
@@ -49,20 +63,21 @@ impl Intent {
             Method::DELETE => Self::Delete,
             Method::PATCH => Self::Update,
             _ => {
-                // Many APIs POST everything, and say in words what they do.
-                let words = format!("{} {}", operation.name, operation.summary).to_snake_case();
-                let named = words.split('_').filter(|word| !matches!(*word, "post" | "file"));
-                let mut verbs = named.filter_map(|word| {
-                    Self::of_verb(word).or_else(|| Self::of_verb(word.strip_suffix('s')?))
-                });
                 let is_on_one = operation.method == Method::PUT || operation.path.ends_with('}');
-                verbs.find(|&verb| verb != Self::Read).unwrap_or(if is_on_one {
-                    Self::Update
-                } else {
-                    Self::Other
-                })
+                let unsaid = if is_on_one { Self::Update } else { Self::Other };
+                Self::of_writing(&operation.name, &operation.summary).unwrap_or(unsaid)
             }
         }
+    }
+
+    /// Tools, and the many APIs that POST everything, say only in words what they do.
+    pub(super) fn of_writing(name: &str, summary: &str) -> Option<Self> {
+        let words = format!("{name} {summary}").to_snake_case();
+        let named = words.split('_').filter(|word| !matches!(*word, "post" | "file"));
+        let mut verbs = named.filter_map(|word| {
+            Self::of_verb(word).or_else(|| Self::of_verb(word.strip_suffix('s')?))
+        });
+        verbs.find(|&verb| verb != Self::Read)
     }
 
     fn of_verb(word: &str) -> Option<Self> {

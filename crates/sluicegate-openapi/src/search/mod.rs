@@ -4,17 +4,19 @@
 //! and descriptions use different verbs for the same thing, a verb implies a kind of operation, and
 //! of two operations that match, the one that is about nothing else is meant.
 
+mod document;
 mod index;
 mod intent;
+mod results;
 mod words;
 
-use crate::description::Description;
-use crate::operation::Operation;
-use crate::template::fill;
-use index::{Index, headline};
-use intent::Intent;
+pub(crate) use document::Document;
+pub(crate) use results::{FIND, Searchable, find, find_arguments};
+
+use index::Index;
+use intent::{Intent, VERBS};
 use std::collections::{HashMap, HashSet};
-use words::{SYNONYMS, Stems, VERBS};
+use words::{SYNONYMS, Stems};
 
 const MAX_WORDS: usize = 32;
 const SYNONYM_WEIGHT: f32 = 0.6;
@@ -36,17 +38,21 @@ pub(crate) struct Search {
 
 /// What ranking needs to know of one operation.
 struct Profile {
+    name: String,
     intent: Intent,
+    /// How many segments its path has.
+    depth: usize,
+    is_deprecated: bool,
     /// The stems of its headline, and of the last part of its path, both without general verbs.
     headline: Vec<String>,
     subject: Vec<String>,
 }
 
-pub(crate) struct Found {
+struct Found {
     /// Positions of operations, best first.
-    pub(crate) operations: Vec<usize>,
+    operations: Vec<usize>,
     /// The query's words that no operation has.
-    pub(crate) unknown_words: Vec<String>,
+    unknown_words: Vec<String>,
 }
 
 /// How well one operation matches the words so far.
@@ -57,7 +63,7 @@ struct Tally {
 }
 
 impl Search {
-    pub(crate) fn new(description: &Description, operations: &[Operation]) -> Self {
+    pub(crate) fn new(documents: impl Iterator<Item = Document>) -> Self {
         let mut stems = Stems::new();
         let verbs: Vec<_> = VERBS.iter().map(|(_, words)| stems.of(words)).collect();
         let synonyms = SYNONYMS.iter().map(|words| stems.of(words)).collect();
@@ -69,23 +75,23 @@ impl Search {
             stems.of(text).into_iter().filter(|stem| !general.contains(stem)).collect()
         };
         let mut profiles = Vec::new();
-        for operation in operations {
-            let fixed = fill(&operation.path, |_| Some(""));
-            let subject = fixed
-                .rsplit('/')
-                .map(&mut nouns)
-                .find(|stems| !stems.is_empty())
-                .unwrap_or_default();
+        let index = Index::new(documents.map(|document| {
+            let subject = document.path.rsplit('/').map(&mut nouns).find(|stems| !stems.is_empty());
             profiles.push(Profile {
-                intent: Intent::of_operation(operation),
-                headline: nouns(headline(operation)),
-                subject,
+                name: document.name,
+                intent: document.intent,
+                depth: document.path.matches('/').count(),
+                is_deprecated: document.is_deprecated,
+                headline: nouns(&document.zones.summary),
+                subject: subject.unwrap_or_default(),
             });
-        }
-        Self { index: Index::new(description, operations), profiles, verbs, synonyms }
+            document.zones
+        }));
+        Self { index, profiles, verbs, synonyms }
     }
 
-    pub(crate) fn find(&self, operations: &[Operation], query: &str) -> Found {
+    /// `permitted` says for each operation whether the caller is shown it.
+    fn rank(&self, query: &str, permitted: &[bool]) -> Found {
         let mut stems = Stems::new();
         let mut words = stems.of(query);
         let mut seen = HashSet::new();
@@ -101,7 +107,7 @@ impl Search {
             // After the first word, `file`, `post` and `open` are not verbs.
             for (reading, weight) in self.readings(word, intent.filter(|_| position == 0)) {
                 understood.insert(reading);
-                for (id, score) in self.index.scores(reading) {
+                for (id, score) in self.index.scores(reading).filter(|&(id, _)| permitted[id]) {
                     let known = best.entry(id).or_default();
                     *known = known.max(score * weight);
                 }
@@ -122,15 +128,15 @@ impl Search {
         };
         let mut ranked = Vec::new();
         for (id, tally) in tallies {
-            let (operation, profile) = (&operations[id], &self.profiles[id]);
+            let profile = &self.profiles[id];
             let factors = [
                 0.5 + tally.words as f32 / words.len() as f32,
                 1.0 + HEADLINE_GAIN * covered(&profile.headline),
                 1.0 + SUBJECT_GAIN * covered(&profile.subject),
                 intent.map_or(1.0, |intent| intent.affinity(profile.intent)),
-                1.0 / (1.0 + 0.02 * operation.path.matches('/').count() as f32),
-                if operation.is_deprecated { DEPRECATED_WEIGHT } else { 1.0 },
-                if operation.name.eq_ignore_ascii_case(query.trim()) { 100.0 } else { 1.0 },
+                1.0 / (1.0 + 0.02 * profile.depth as f32),
+                if profile.is_deprecated { DEPRECATED_WEIGHT } else { 1.0 },
+                if profile.name.eq_ignore_ascii_case(query.trim()) { 100.0 } else { 1.0 },
             ];
             ranked.push((id, tally.score * factors.iter().product::<f32>()));
         }

@@ -1,25 +1,9 @@
 //! Splits text into stems, and knows which words may stand for one another in any API.
 
-use super::intent::Intent;
 use heck::ToSnakeCase;
 use rust_stemmers::{Algorithm, Stemmer};
 use std::collections::HashMap;
 
-/// Each line's verbs may stand for one another.
-pub(super) const VERBS: &[(Intent, &str)] = &[
-    (
-        Intent::Create,
-        "create add new make open post register submit file generate insert send write",
-    ),
-    (Intent::Read, "list enumerate browse show view see display"),
-    (
-        Intent::Read,
-        "get fetch retrieve read show view inspect look see display describe check download info details",
-    ),
-    (Intent::Read, "search find query look lookup"),
-    (Intent::Update, "update edit change modify set patch replace alter make"),
-    (Intent::Delete, "delete remove destroy erase drop revoke discard clear cancel rid"),
-];
 /// Everyday words and abbreviations. None is here for the sake of one API.
 pub(super) const SYNONYMS: &[&str] = &[
     "new create",

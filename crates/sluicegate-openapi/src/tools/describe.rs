@@ -1,6 +1,6 @@
 //! `describe_operation`: an operation's text, its arguments and its reply, or one part of them in depth.
 
-use super::{Service, summary, tool_for};
+use super::{Service, runner, summary};
 use crate::description::Walk;
 use crate::operation::{Operation, ShownSchema, fit_detail};
 use crate::reply::summary_fields;
@@ -11,47 +11,50 @@ use sluicegate::rules::{ItemRules, Requester};
 use sluicegate::truncate;
 use std::sync::Arc;
 
-pub(super) const DESCRIBE: &str = "describe_operation";
+pub(crate) const DESCRIBE: &str = "describe_operation";
 const SCHEMA_BYTES: usize = 12_000;
 const DETAILS_BYTES: usize = 4_000;
 const OUTLINE_BYTES: usize = 1_500;
 
+pub(crate) fn describe_arguments() -> [Arg; 3] {
+    let part = |name: &str, about: &str| Arg::new(name).description(about).max_length(1_000);
+    [
+        Arg::new("name"),
+        part("field", "Look deeper into one argument, such as spec.template"),
+        part("reply_field", "Look deeper into one field of the reply, or . for all"),
+    ]
+}
+
 impl Service {
     pub(super) fn describe_tool(self: &Arc<Self>) -> Tool {
         let service = self.clone();
-        let describe = move |name: String,
-                             field: Option<String>,
-                             reply_field: Option<String>,
-                             context: Context| {
-            let operation = service.named(&name)?;
-            if let Some(rules) = &operation.rules {
-                rules.admit(Requester::of(&context))?;
-            }
-            let [field, reply_field] =
-                [field, reply_field].map(|path| path.filter(|path| !path.is_empty()));
-            let described = match (field, reply_field) {
-                (None, None) => service.describe(operation),
-                (Some(path), None) => {
-                    service.describe_field(operation, &path, Direction::Request)?
-                }
-                (None, Some(path)) => service.describe_field(operation, &path, Direction::Reply)?,
-                _ => return Err(Error::arguments("give `field` or `reply_field`, not both")),
-            };
-            Ok(Json(described))
+        let describe = move |name: String, field, reply_field, context: Context| {
+            service.described(&name, [field, reply_field], &context).map(Json)
         };
         Tool::new(DESCRIBE, describe)
             .description("Get the arguments of an operation, and the fields of its reply.")
-            .args([
-                Arg::new("name"),
-                Arg::new("field")
-                    .description("Look deeper into one argument, such as spec.template")
-                    .max_length(1_000),
-                Arg::new("reply_field")
-                    .description("Look deeper into one field of the reply, or . for all")
-                    .max_length(1_000),
-            ])
+            .args(describe_arguments())
             .read_only()
             .open_world(false)
+    }
+
+    /// `parts` are the paths of an argument and of a reply's field, of which one may be looked into.
+    pub(crate) fn described(
+        &self,
+        name: &str,
+        parts: [Option<String>; 2],
+        context: &Context,
+    ) -> Result<Value> {
+        let operation = self.named(name)?;
+        if let Some(rules) = &operation.rules {
+            rules.admit(Requester::of(context))?;
+        }
+        match parts.map(|path| path.filter(|path| !path.is_empty())) {
+            [None, None] => Ok(self.describe(operation)),
+            [Some(path), None] => self.describe_field(operation, &path, Direction::Request),
+            [None, Some(path)] => self.describe_field(operation, &path, Direction::Reply),
+            _ => Err(Error::arguments("give `field` or `reply_field`, not both")),
+        }
     }
 
     fn schema_budget(&self) -> usize {
@@ -63,7 +66,7 @@ impl Service {
         let mut described = summary(operation);
         described["description"] =
             truncate(operation.details.str().trim(), DETAILS_BYTES.min(budget)).into();
-        described["tool"] = tool_for(operation).into();
+        described["tool"] = runner(operation.writes).into();
         if operation.is_deprecated {
             described["deprecated"] = true.into();
         }

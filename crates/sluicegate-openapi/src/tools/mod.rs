@@ -3,15 +3,16 @@
 mod describe;
 mod find;
 
-use crate::api::Mode;
+pub(crate) use describe::{DESCRIBE, describe_arguments};
+
 use crate::description::Description;
+use crate::mode::Mode;
 use crate::naming::brief;
 use crate::operation::{FIELDS, Operation, Routes};
 use crate::reply::{Position, READ_MORE, Replies};
 use crate::request::{Checkers, memory_to_check};
 use crate::rules::{self, ToolRules};
 use crate::search::Search;
-use describe::DESCRIBE;
 use http::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -176,11 +177,7 @@ impl Service {
             }
         };
         let about = format!("As {DESCRIBE} gives them. `{FIELDS}` goes in here too");
-        Tool::new(tool, run).input_schema(json!({
-            "type": "object",
-            "properties": { "name": { "type": "string" }, "arguments": { "type": "object", "description": about } },
-            "required": ["name"],
-        }))
+        Tool::new(tool, run).input_schema(run_schema(&about))
     }
 
     fn read_more_tool(self: &Arc<Self>) -> Tool {
@@ -211,7 +208,11 @@ impl Service {
             .blocking()
     }
 
-    fn named(&self, name: &str) -> Result<&Operation> {
+    pub(crate) fn operations(&self) -> &[Operation] {
+        &self.operations
+    }
+
+    pub(crate) fn named(&self, name: &str) -> Result<&Operation> {
         if self.withheld.contains(name) {
             return Err(Error::new(format!(
                 "{name} writes, and the operator has not made this server writable."
@@ -256,11 +257,18 @@ fn summary(operation: &Operation) -> Value {
         "summary": operation.summary,
     });
     if operation.writes == operation.method.is_safe() {
-        summary["tool"] = tool_for(operation).into();
+        summary["tool"] = runner(operation.writes).into();
     }
     summary
 }
 
-fn tool_for(operation: &Operation) -> &'static str {
-    if operation.writes { "write" } else { "read" }
+/// The tool that runs operations of this kind.
+pub(crate) fn runner(writes: bool) -> &'static str {
+    if writes { "write" } else { "read" }
+}
+
+/// The arguments of such a tool.
+pub(crate) fn run_schema(about_arguments: &str) -> Value {
+    let arguments = json!({ "type": "object", "description": about_arguments });
+    json!({ "type": "object", "properties": { "name": { "type": "string" }, "arguments": arguments }, "required": ["name"] })
 }

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use sluicegate_wire::{RawJson, RpcError};
+use sluicegate_wire::{RawJson, RawObject, RpcError};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -113,7 +113,9 @@ impl Ask {
         form: &FormSchema,
     ) -> Result<Answer<T>> {
         let shown = form.shown(self.context.revision()).map_err(unusable_form)?;
-        let params = Value::from_iter([("message", message.into()), ("requestedSchema", shown)]);
+        let mut params = RawObject::default();
+        params.insert("message", Value::from(message));
+        params.insert("requestedSchema", shown);
         self.elicit(key, params).await?.try_map(|content| {
             form.read(content.as_deref().map_or("{}", RawValue::get))
                 .map_err(|why| invalid_answer(key, why))
@@ -229,17 +231,25 @@ impl Ask {
     }
 
     fn declares(&self, capability: &str, feature: Option<&str>) -> bool {
-        let capabilities = self.context.client_capabilities();
-        capabilities[capability].as_object().is_some_and(|features| match feature {
+        let capabilities = RawJson::new(self.context.0.client.capabilities.clone()).ok();
+        let Some(features) = capabilities.and_then(|all| all.get(capability)?.object()) else {
+            return false;
+        };
+        let has = |feature| features.iter().any(|(name, _)| name == feature);
+        match feature {
             // Before there were modes, an empty object meant forms.
-            Some("form") => features.contains_key("form") || !features.contains_key("url"),
-            Some(feature) => features.contains_key(feature),
+            Some("form") => has("form") || !has("url"),
+            Some(feature) => has(feature),
             None => true,
-        })
+        }
     }
 
     /// An accepted form's content is `None` if the client left it out.
-    async fn elicit(&self, key: &str, params: Value) -> Result<Answer<Option<Box<RawValue>>>> {
+    async fn elicit(
+        &self,
+        key: &str,
+        params: impl Into<RawJson>,
+    ) -> Result<Answer<Option<Box<RawValue>>>> {
         #[derive(Deserialize)]
         struct Elicited {
             action: String,

@@ -6,8 +6,8 @@ use parking_lot::RwLock;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use sluicegate_wire::Revision;
 use sluicegate_wire::json::Tape;
+use sluicegate_wire::{RawJson, Revision};
 use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ const FORMATS: [&str; 4] = ["date", "date-time", "email", "uri"];
 const RULE: &str = "it must be a struct of strings, numbers, booleans, enums and lists of enums";
 
 pub(super) struct FormSchema {
-    shown: Value,
+    shown: RawJson,
     has_list: bool,
     /// Holds the answer to the whole schema, and not only to what could be shown.
     checker: Checker,
@@ -71,11 +71,11 @@ impl FormSchema {
                 });
             }
         }
-        Ok(Self { shown, has_list, checker })
+        Ok(Self { shown: shown.into(), has_list, checker })
     }
 
     /// The schema as a client of `revision` gets it.
-    pub(super) fn shown(&self, revision: Revision) -> Result<Value> {
+    pub(super) fn shown(&self, revision: Revision) -> Result<RawJson> {
         if self.has_list && !revision.has_lists_in_forms() {
             return Err(Error::new("it has a list, which this client's revision cannot show"));
         }

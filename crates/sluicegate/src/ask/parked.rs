@@ -10,7 +10,7 @@ use crate::caller::CallerKey;
 use crate::error::Result;
 use crate::secret::unguessable_id;
 use crate::shutdown::Shutdown;
-use crate::signals::{Address, Awaited, Signal, SignalRouter, Waiter};
+use crate::signals::{Awaited, Recipient, Signal, SignalRouter, Waiter};
 use crate::store::{LogKey, Replay, Storage};
 use crate::time::{unix_millis, unix_millis_after, within};
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// What the client carries, sealed, to resume a parked call.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ParkedState {
-    call: Address,
+    call: Recipient,
     round: u64,
     /// When the call stops waiting for this round.
     expires_ms: i64,
@@ -295,7 +295,7 @@ impl Parking {
 /// Cancels the parked call if its client leaves in the middle of a round.
 struct CancelOnDrop<'a> {
     signals: &'a Arc<SignalRouter>,
-    call: Option<Address>,
+    call: Option<Recipient>,
 }
 
 impl Drop for CancelOnDrop<'_> {

@@ -50,7 +50,9 @@ impl Binding {
         arguments.sort_all_objects();
         let caller =
             if self.caller == CallerKey::ANONYMOUS { &[][..] } else { self.caller.as_bytes() };
-        digest(json::to_vec(&(caller, &self.method, &self.subject)), &arguments)
+        let mut prefix = Vec::with_capacity(self.arguments.len().min(4096) * 6 + 256);
+        json::write(&mut prefix, &(caller, &self.method, &self.subject));
+        digest(prefix, &arguments)
     }
 }
 

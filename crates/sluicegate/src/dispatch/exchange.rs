@@ -4,7 +4,7 @@ use crate::budget::Permit;
 use crate::call::{Event, Outcome, PendingQuestion, RunningCall, Started};
 use crate::secret::unguessable_id;
 use crate::session::Session;
-use crate::signals::{Address, Awaited, SignalRouter};
+use crate::signals::{Awaited, Recipient, SignalRouter};
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream};
 use sluicegate_wire::{Id, Replies, Reply, Revision, StandardMethod, outgoing};
@@ -44,7 +44,7 @@ impl ReplyTo {
 /// Dropping it cancels its calls, unless it was told to outlive its connection.
 pub(crate) struct Exchange {
     /// Where a session's client sends its answers. Without one, no question can be sent.
-    session: Option<(Arc<SignalRouter>, Address)>,
+    session: Option<(Arc<SignalRouter>, Recipient)>,
     calls: Vec<ExchangeCall>,
     /// Each with its place in the batch.
     replies: Vec<(usize, Reply)>,

@@ -7,7 +7,7 @@ use super::request::RequestContext;
 #[cfg(feature = "questions")]
 use crate::ask::{Binding, Questions, Round};
 use crate::call::{Effect, RunningCall, Started};
-use crate::catalog::{Invocation, Next, Target};
+use crate::catalog::{Invocation, ListedTools, Next, Target};
 use crate::error::Error;
 use crate::handler::rules::ItemRules;
 use crate::handler::{
@@ -34,6 +34,8 @@ pub(super) struct Job<'a> {
     pub(super) handler: &'a ErasedHandler,
     pub(super) subject: &'a str,
     pub(super) arguments: Node<'a>,
+    /// Is there if the request named one of the directory's tools.
+    pub(super) listed_tools: Option<&'a ListedTools>,
 }
 
 impl<'a> Job<'a> {
@@ -43,18 +45,22 @@ impl<'a> Job<'a> {
         subject: &'a str,
         arguments: Node<'a>,
     ) -> Self {
-        Self { target, entry, handler: &entry.handler, subject, arguments }
+        Self { target, entry, handler: &entry.handler, subject, arguments, listed_tools: None }
     }
 }
 
 pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Started, RpcError> {
     // The observer was told of this request before its item was known.
-    if let (Some(tracing), Some(_)) = (request.tracing, request.provided) {
+    if let Some(tracing) = request.tracing
+        && (request.provided.is_some() || job.listed_tools.is_some())
+    {
         tracing.record.set_late_item(&job.entry.key);
     }
     admit_caller(request, job.entry)?;
-    #[cfg_attr(not(feature = "questions"), expect(unused_mut, reason = "only questions add to it"))]
     let mut locals = Extensions::new();
+    if let Some(listed) = job.listed_tools {
+        locals.insert(listed.clone());
+    }
     #[cfg(feature = "questions")]
     let rounds = match prepare_questions(request, &job, &mut locals)? {
         Questioning::Resumed(call) => {
@@ -365,8 +371,10 @@ fn check_mirrored(
 ) -> Result<(), RpcError> {
     let Some(caller) = request.caller.http() else { return Ok(()) };
     for mirrored in &job.entry.mirrored {
-        // Older clients need not send these headers, but may not lie in them either.
-        let is_required = request.revision.is_stateless() && mirrored.is_given(arguments);
+        // Older clients, and calls through the directory, need not send these headers. None may lie in them.
+        let is_required = request.revision.is_stateless()
+            && job.listed_tools.is_none()
+            && mirrored.is_given(arguments);
         headers::check(&caller.request.headers, &mirrored.header, is_required, |sent| {
             mirrored.matches(sent, arguments)
         })?;

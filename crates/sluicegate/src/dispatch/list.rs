@@ -2,10 +2,10 @@
 
 use super::describe::list_cache;
 use super::request::RequestContext;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, first_of_each_key};
+use crate::handler::Entry;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sluicegate_wire::{ListKind, ListedItem, Payload, RpcError};
-use std::collections::HashSet;
 use std::sync::Arc;
 
 pub(super) fn list(
@@ -36,22 +36,31 @@ pub(super) fn list(
     Ok(Payload::Prepared(kept.get_or_init(|| members).clone()))
 }
 
-/// A cursor names the last item before its page, so it means the same on every replica.
 fn page(
     context: &RequestContext<'_>,
     kind: ListKind,
     provided: &[Catalog],
     cursor: Option<&str>,
 ) -> Result<Arc<str>, RpcError> {
-    let (snapshot, mut seen) = (context.snapshot, HashSet::new());
-    let all = [&snapshot.catalog]
-        .into_iter()
-        .chain(provided)
-        .flat_map(|catalog| catalog.list(kind).iter());
-    // A call goes to the first item with its name, so a later one is not listed.
-    let mut shown = all
-        .filter(|entry| provided.is_empty() || seen.insert(&entry.key))
-        .filter(|entry| snapshot.policy.shows(entry, context.caller.identity()));
+    let snapshot = context.snapshot;
+    if let Some(directory) = snapshot.directory.as_ref().filter(|_| kind == ListKind::Tools) {
+        let listed = context.listed_tools(provided);
+        if directory.stands_in_for(&listed) {
+            return write_page(context, kind, directory.list(&listed), cursor);
+        }
+    }
+    let all = first_of_each_key([&snapshot.catalog].into_iter().chain(provided), kind);
+    let shown = all.filter(|entry| snapshot.policy.shows(entry, context.caller.identity()));
+    write_page(context, kind, shown, cursor)
+}
+
+/// A cursor names the last item before its page, so it means the same on every replica.
+fn write_page<'a>(
+    context: &RequestContext<'_>,
+    kind: ListKind,
+    mut shown: impl Iterator<Item = &'a Arc<Entry>>,
+    cursor: Option<&str>,
+) -> Result<Arc<str>, RpcError> {
     if let Some(cursor) = cursor {
         let last = BASE64_URL_SAFE_NO_PAD.decode(cursor).unwrap_or_default();
         shown.find(|entry| entry.key.as_bytes() == last).ok_or_else(unknown_cursor)?;

@@ -8,7 +8,7 @@ use super::list::list;
 use super::request::RequestContext;
 use super::subscribe::{listen, subscribe};
 use crate::call::Started;
-use crate::catalog::{Catalog, Found, Target};
+use crate::catalog::{Catalog, Found, ListedTools, Redirect, ServedDirectory, Target};
 use crate::error::Error;
 use crate::handler::Entry;
 use crate::schema::MAX_DEPTH;
@@ -16,7 +16,7 @@ use crate::session::{Session, SessionRecord};
 use crate::tasks::require_extension;
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use sluicegate_wire::json::{ObjectWriter, Tape};
+use sluicegate_wire::json::{Node, ObjectWriter, Tape};
 use sluicegate_wire::{Level, ListKind, Payload, RpcError, StandardMethod};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub(super) fn route(context: &RequestContext<'_>) -> Result<Started, RpcError> {
         return Err(RpcError::unknown_method(request.method));
     }
     match method {
-        Method::CallTool => call_named(context, Target::Tool, ListKind::Tools),
+        Method::CallTool => call_tool(context),
         Method::GetPrompt => call_named(context, Target::Prompt, ListKind::Prompts),
         Method::ReadResource => read_resource(context),
         Method::List(kind) => match context.provided_catalogs(None) {
@@ -73,6 +73,48 @@ fn serve_item(
         Some(provided) => provided.iter().find_map(serve).unwrap_or_else(|| Err(unknown())),
         None => after_providers(context, Some(subject), route),
     }
+}
+
+fn call_tool(context: &RequestContext<'_>) -> Result<Started, RpcError> {
+    let name = context.request.required_subject()?;
+    if let Some(directory) = &context.snapshot.directory
+        && let Some(entry) = directory.tool(name)
+    {
+        let Some(provided) = context.provided_catalogs(None) else {
+            return after_providers(context, None, route);
+        };
+        let listed = context.listed_tools(&provided);
+        if directory.stands_in_for(&listed) {
+            return call_directory(context, directory, entry, &listed);
+        }
+    }
+    call_named(context, Target::Tool, ListKind::Tools)
+}
+
+/// Runs the tool that one of the directory's stands for, or else that one itself.
+fn call_directory(
+    context: &RequestContext<'_>,
+    served: &ServedDirectory,
+    entry: &Arc<Entry>,
+    listed: &ListedTools,
+) -> Result<Started, RpcError> {
+    let run = |entry: &Arc<Entry>, arguments: Node<'_>| {
+        let job = Job::new(Target::Tool, entry, &entry.key, arguments);
+        invoke(context, Job { listed_tools: Some(listed), ..job })
+    };
+    let sent = context.request.arguments();
+    if let Some(Redirect { tool, arguments }) =
+        served.directory.redirect(&entry.key, &sent.into(), listed)
+        && let Some(tool) = listed.get(&tool)
+    {
+        let mut tape = Tape::new();
+        let arguments = tape.read(arguments.as_bytes(), MAX_DEPTH);
+        return run(
+            tool.0,
+            arguments.map_err(|error| RpcError::invalid_params(error.to_string()))?,
+        );
+    }
+    run(entry, sent)
 }
 
 fn call_named(

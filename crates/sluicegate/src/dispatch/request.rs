@@ -5,7 +5,7 @@ use super::state::ServerState;
 use crate::budget::Permit;
 use crate::call::{Deadline, Outbox, WriteLog};
 use crate::caller::{Caller, CallerKey};
-use crate::catalog::{Catalog, Snapshot};
+use crate::catalog::{Catalog, ListedTools, Snapshot};
 use crate::handler::rules::Requester;
 use crate::handler::{CallRecord, CallState, ClientProfile, Context};
 use crate::session::Session;
@@ -114,6 +114,12 @@ impl RequestContext<'_> {
             info: json(meta.client_info),
             log_level,
         }
+    }
+
+    /// `provided` holds the catalogs of all the providers.
+    pub(super) fn listed_tools(&self, provided: &[Catalog]) -> ListedTools {
+        let catalogs = [&self.snapshot.catalog].into_iter().chain(provided).cloned().collect();
+        ListedTools::new(catalogs, self.snapshot.policy.clone(), self.caller.identity().cloned())
     }
 
     /// The catalogs of the providers that may have `subject`, or with `None`, of all. It is `None`

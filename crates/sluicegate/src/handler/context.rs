@@ -152,7 +152,7 @@ impl Context {
             let memory = self.0.memory.lock();
             (memory.sibling(), memory.amount())
         };
-        if !more.grow(missing.saturating_sub(held).min(bytes)).await {
+        if !Box::pin(more.grow(missing.saturating_sub(held).min(bytes))).await {
             return Err(out_of_memory().into());
         }
         self.0.memory.lock().absorb(more);

@@ -117,20 +117,22 @@ impl Entry {
         Self::compile(spec, shared, may_write)
     }
 
+    /// Its definition, with a tool's input schema.
+    pub(crate) fn whole_definition(&self, is_tool: bool) -> RawJson {
+        if let Some((_, json)) = &self.relayed {
+            return RawJson::new(json.to_string()).expect("it was given as JSON");
+        }
+        let mut definition = self.definition.clone();
+        if is_tool {
+            definition.entry("inputSchema").or_insert(self.handler.schema().clone());
+        }
+        Value::from(definition).into()
+    }
+
     /// Lists it as its rules have callers see it.
     pub(crate) fn list_under_rules(&mut self, is_tool: bool) -> Result {
         let Some(rules) = &self.rules else { return Ok(()) };
-        let whole = match &self.relayed {
-            Some((_, json)) => RawJson::new(json.to_string())?,
-            None => {
-                let mut definition = self.definition.clone();
-                if is_tool {
-                    definition.entry("inputSchema").or_insert(self.handler.schema().clone());
-                }
-                Value::from(definition).into()
-            }
-        };
-        let Some(listed) = rules.listed(&whole) else { return Ok(()) };
+        let Some(listed) = rules.listed(&self.whole_definition(is_tool)) else { return Ok(()) };
         self.definition = listed.parse()?;
         if let Some((_, json)) = &mut self.relayed {
             *json = listed.to_string().into();

@@ -3,7 +3,8 @@
 use crate::auth::{Identity, ServerGates};
 use crate::caller::{ForwardedHeaders, header_name};
 use crate::catalog::{
-    Catalog, Group, Handle, Invocation, Middleware, Next, Policy, Provider, ServerRules, Snapshot,
+    Catalog, Directory, Group, Handle, Invocation, Middleware, Next, Policy, Provider,
+    ServedDirectory, ServerRules, Snapshot,
 };
 use crate::dispatch::{Observer, ServerSettings, ServerState};
 use crate::error::{Error, Result};
@@ -46,6 +47,7 @@ pub struct Server {
 pub(super) struct Offer {
     items: Group,
     providers: Vec<Arc<dyn Provider>>,
+    directory: Option<Arc<dyn Directory>>,
     pub(super) shared: Extensions,
     pub(super) policy: Policy,
     middleware: Vec<Middleware>,
@@ -144,6 +146,12 @@ impl Server {
         self
     }
 
+    /// Lists this directory's few tools to a caller who has too many others.
+    pub fn directory(mut self, directory: impl Directory) -> Self {
+        self.offer.directory = Some(Arc::new(directory));
+        self
+    }
+
     /// Shares a value with every handler that takes [`State<T>`].
     pub fn state<T: Send + Sync + 'static>(mut self, value: T) -> Self {
         self.offer.shared.insert(State(Arc::new(value)));
@@ -206,7 +214,7 @@ impl Server {
         self
     }
 
-    /// Whether tools that are declared as writing exist. They do not by default.
+    /// Whether tools that are declared as writing are listed and can be called. By default they are not.
     pub fn writable(mut self, is_writable: bool) -> Self {
         self.offer.policy.is_writable = is_writable;
         self
@@ -369,6 +377,7 @@ impl Offer {
         Ok(Snapshot {
             catalog,
             providers: self.providers,
+            directory: self.directory.map(|it| ServedDirectory::new(it, &shared)).transpose()?,
             shared: Arc::new(shared),
             forwarded,
             policy: Arc::new(policy),

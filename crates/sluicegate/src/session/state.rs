@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::secret::unguessable_id;
 use crate::shutdown::Shutdown;
-use crate::signals::{Address, Signal, SignalRouter};
+use crate::signals::{Recipient, Signal, SignalRouter};
 use crate::store::{Storage, Table, is_full};
 use crate::subscriptions::{Subscriptions, Watcher};
 use arc_swap::ArcSwap;
@@ -40,7 +40,7 @@ pub(crate) struct Sessions {
 #[derive(Clone)]
 pub(crate) struct Session {
     pub(super) sessions: Arc<Sessions>,
-    pub(crate) id: Address,
+    pub(crate) id: Recipient,
     /// The record as it was when this request began.
     pub(crate) record: Arc<SessionRecord>,
     /// Whose share it counts against.
@@ -78,7 +78,7 @@ impl Sessions {
         record: SessionRecord,
         share: CallerKey,
     ) -> Result<Session> {
-        let (id, stored) = (Address::from(unguessable_id()), self.storage.encode(&record));
+        let (id, stored) = (Recipient::from(unguessable_id()), self.storage.encode(&record));
         let store = self.storage.store();
         let create = || store.create(Table::SESSIONS, &id, stored.clone(), Some(self.idle_time));
         // The store may hold less than the ledger allows.
@@ -115,7 +115,7 @@ impl Sessions {
 
     fn session(
         self: &Arc<Self>,
-        id: Address,
+        id: Recipient,
         record: Arc<SessionRecord>,
         share: CallerKey,
     ) -> Session {
@@ -138,7 +138,7 @@ impl Sessions {
     }
 
     /// Counts a session against its caller, and ends those that must make room for it.
-    async fn count(&self, share: CallerKey, id: &Address, bytes: usize) -> Result {
+    async fn count(&self, share: CallerKey, id: &Recipient, bytes: usize) -> Result {
         let evicted = self.ledger.lock().add(share, id.clone(), bytes, Instant::now());
         self.storage.remove_all(Table::SESSIONS, &evicted).await
     }

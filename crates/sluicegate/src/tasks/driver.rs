@@ -8,7 +8,7 @@ use crate::call::{Effect, Event, Outbox, Outcome, Progress, RunningCall};
 use crate::error::{Error, Result};
 use crate::handler::Context;
 use crate::secret::unguessable_id;
-use crate::signals::{Address, Awaited, Waiter};
+use crate::signals::{Awaited, Recipient, Waiter};
 use crate::store::Table;
 use crate::time::{unix_millis, within};
 use futures_util::StreamExt;
@@ -56,7 +56,7 @@ pub(crate) async fn run_as_task(
 
 struct Driver {
     tasks: Arc<Tasks>,
-    id: Address,
+    id: Recipient,
     context: Context,
     may_write: bool,
     /// The task's room in the store.
@@ -74,7 +74,7 @@ impl Driver {
         gate: &Gate,
         may_write: bool,
     ) -> Result<(Self, String)> {
-        let (id, lifetime) = (Address::from(unguessable_id()), tasks.lifetime());
+        let (id, lifetime) = (Recipient::from(unguessable_id()), tasks.lifetime());
         let record =
             TaskRecord::new(context.0.caller.owner(), gate.clone(), lifetime, unix_millis());
         let stored = tasks.storage.encode(&record);
@@ -170,7 +170,7 @@ impl Driver {
 /// Reads the call's events into its status, and returns its outcome.
 async fn follow(
     tasks: &Tasks,
-    id: &Address,
+    id: &Recipient,
     mut call: RunningCall,
     status: &watch::Sender<TaskStatus>,
 ) -> Outcome {
@@ -186,7 +186,7 @@ async fn follow(
                     asked += 1;
                     let key = format!("{}-{asked}", question.key);
                     let waiter = tasks.signals.waiter(id, Awaited::AnswerTo(key.clone()));
-                    status.send_modify(|status| _ = status.questions.insert(key.clone(), question.as_input_request().parse().unwrap_or_default()));
+                    status.send_modify(|status| _ = status.questions.insert(key.clone(), question.as_input_request()));
                     open_questions.push(async move {
                         waiter.relay(question.answer).await;
                         key

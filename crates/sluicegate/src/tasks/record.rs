@@ -4,9 +4,9 @@ use crate::auth::{Gate, Owner};
 use crate::call::Effect;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
-use sluicegate_wire::RpcError;
 use sluicegate_wire::json::ObjectWriter;
+use sluicegate_wire::{RawJson, RpcError};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub(super) struct TaskRecord {
     pub(super) owner: Owner,
     pub(super) gate: Gate,
     message: Option<String>,
-    pub(super) questions: Map<String, Value>,
+    pub(super) questions: BTreeMap<String, RawJson>,
     end: Option<TaskEnd>,
     created_ms: i64,
     updated_ms: i64,
@@ -49,7 +49,7 @@ pub(super) enum TaskEnd {
 #[derive(Clone, Default)]
 pub(super) struct TaskStatus {
     pub(super) message: Option<String>,
-    pub(super) questions: Map<String, Value>,
+    pub(super) questions: BTreeMap<String, RawJson>,
 }
 
 impl TaskEnd {
@@ -64,7 +64,7 @@ impl TaskRecord {
             owner,
             gate,
             message: None,
-            questions: Map::new(),
+            questions: BTreeMap::new(),
             end: None,
             created_ms: now_ms,
             updated_ms: now_ms,

@@ -6,7 +6,7 @@ use crate::budget::{Permit, Pool, RecordLedger};
 use crate::caller::CallerKey;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::signals::{Address, Signal, SignalRouter};
+use crate::signals::{Recipient, Signal, SignalRouter};
 use crate::store::{Storage, Table};
 use crate::time::unix_millis;
 use parking_lot::Mutex;
@@ -33,11 +33,11 @@ pub(crate) struct Tasks {
     /// Tasks whose end the client has seen, from the oldest. They give way when room is short.
     delivered: Mutex<VecDeque<DeliveredTask>>,
     /// Results that the store has not taken yet, which this replica can serve meanwhile.
-    pub(super) unstored: Mutex<HashMap<Address, TaskEnd>>,
+    pub(super) unstored: Mutex<HashMap<Recipient, TaskEnd>>,
 }
 
 struct DeliveredTask {
-    id: Address,
+    id: Recipient,
     expires: Instant,
     _room: Permit,
 }
@@ -99,7 +99,7 @@ impl Tasks {
         Ok(true)
     }
 
-    pub(super) fn mark_delivered(&self, id: Address, expires: Instant, room: Permit) {
+    pub(super) fn mark_delivered(&self, id: Recipient, expires: Instant, room: Permit) {
         let (mut delivered, now) = (self.delivered.lock(), Instant::now());
         while delivered.pop_front_if(|oldest| oldest.expires <= now).is_some() {}
         delivered.push_back(DeliveredTask { id, expires, _room: room });
@@ -117,7 +117,7 @@ impl Tasks {
     /// `tasks/get`.
     pub(crate) async fn get(
         &self,
-        id: Address,
+        id: Recipient,
         caller: Option<&Identity>,
         scopes: &ScopeHierarchy,
     ) -> Result<Payload> {
@@ -140,7 +140,7 @@ impl Tasks {
     /// `tasks/update`.
     pub(crate) async fn answer(
         &self,
-        id: Address,
+        id: Recipient,
         caller: Option<&Identity>,
         scopes: &ScopeHierarchy,
         answers: BTreeMap<String, Box<RawValue>>,
@@ -165,7 +165,7 @@ impl Tasks {
     /// `tasks/cancel`. A replica that misses the signal finds the record at its next heartbeat.
     pub(crate) async fn cancel(
         &self,
-        id: Address,
+        id: Recipient,
         caller: Option<&Identity>,
         scopes: &ScopeHierarchy,
     ) -> Result<Payload> {

@@ -141,6 +141,21 @@ async fn a_lone_call_is_not_asked_once_another_caller_has_used_the_process() {
 }
 
 #[tokio::test]
+async fn a_command_is_shown_the_roots_of_http_callers_only_if_the_operator_says_so() {
+    for era in [NEW, OLD] {
+        let gateway =
+            Gateway::of(&(source("open", era, "roots = true") + &source("shut", era, ""))).await;
+        let client = Client::http(&gateway.url).capability("roots", json!({}));
+        let roots = json!({ "roots": [{ "uri": "file:///srv" }] });
+        let client = client.on_question(move |_| std::future::ready(Ok((&roots).into())));
+        let client = client.connect().await.unwrap();
+        assert_eq!(text(&client, "open_roots", json!({})).await, "file:///srv");
+        let refusal = client.call("shut_roots", json!({})).await.unwrap_err();
+        assert_has(refusal.message(), &["roots"]);
+    }
+}
+
+#[tokio::test]
 async fn each_caller_has_a_process_with_their_own_secret_until_it_is_idle() {
     let settings = "forward_header = ['env:TOKEN=x-token']\nmax_callers = 2";
     let gateway = Gateway::of(

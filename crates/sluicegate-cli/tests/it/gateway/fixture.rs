@@ -42,6 +42,7 @@ pub(super) fn server() -> Server {
         .tool(Tool::new("ask", ask_twice).read_only())
         .tool(Tool::new("ask_and_write", ask_twice).writes())
         .tool(Tool::new("ask_in_task", ask_twice).writes().task_required())
+        .tool(roots)
         .tool(work)
         .tool(Tool::new("hang", hang).read_only())
         .tool(Tool::new("hang_and_write", hang).writes())
@@ -61,6 +62,12 @@ fn count(name: String, counts: State<Counts>) -> u32 {
 async fn ask_twice(ask: Ask, counts: State<Counts>) -> Result<String> {
     counts.add("asking");
     Ok(format!("{} {}", ask.confirm("First?").await?, ask.confirm("Second?").await?))
+}
+
+/// Lists the client's roots.
+#[tool(read_only)]
+async fn roots(ask: Ask) -> Result<String> {
+    Ok(ask.roots("roots").await?.into_iter().map(|root| root.uri).collect())
 }
 
 /// Reports progress and logs.

@@ -11,5 +11,6 @@ mod rig;
 mod rules;
 mod rules_rig;
 mod sandbox;
+mod search;
 mod sign_in;
 mod supervision;

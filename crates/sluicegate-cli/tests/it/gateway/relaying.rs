@@ -145,13 +145,13 @@ async fn a_tool_is_hidden_unless_it_or_the_operator_says_that_it_reads() {
     let client = gateway.client(NEW).await;
     assert_eq!(
         tool_names(&client).await,
-        ["one_echo", "one_env", "one_count", "one_work", "one_write", "one_grow"]
+        ["one_echo", "one_env", "one_count", "one_roots", "one_work", "one_write", "one_grow"]
     );
     assert_has(client.call("one_pid", json!({})).await.unwrap_err().message(), &["writes"]);
     assert_has(client.call("one_ask", json!({})).await.unwrap_err().message(), &["Unknown tool"]);
     gateway
         .process
-        .stderr_line("one: 6 tools, and 1 that may write hidden until --writable")
+        .stderr_line("one: 7 tools, and 1 that may write hidden until --writable")
         .await
         .unwrap();
 }

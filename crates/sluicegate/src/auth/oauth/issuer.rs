@@ -154,7 +154,7 @@ impl Issuer {
             .await
     }
 
-    /// For the doctor: whether the issuer takes this server's client id and secret, as words to append.
+    /// Tests this server's client id and secret at the issuer. Returns the end of a line for `--doctor`.
     pub async fn check_client(&self) -> Result<&'static str> {
         if !self.has_client() {
             return Ok("");

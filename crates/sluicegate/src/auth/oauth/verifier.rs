@@ -138,7 +138,7 @@ impl OAuth {
         Ok((self.claim_names.identify(&self.issuer.name, claims)?, until))
     }
 
-    /// Returns the Unix time at which they expire.
+    /// Checks a token's claims, and returns the Unix time at which the token expires.
     fn check_claims(&self, claims: &Value, is_jwt: bool) -> Result<f64> {
         // Introspection need not state the issuer or the expiry, since the issuer itself answered.
         let (now, expires) = (now(), claims["exp"].as_f64().or((!is_jwt).then_some(f64::INFINITY)));
