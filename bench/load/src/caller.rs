@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::client::{self, Call, Connection, STATELESS, messages};
+use crate::gateways;
 use crate::job::{Flow, PROGRESS_TOKEN, SIGNER, wrong};
 use crate::load::Script;
 use crate::server::Server;
@@ -15,6 +16,7 @@ pub(crate) struct Caller<'a> {
     connection: Connection,
     /// In a session, the call holds the first connection while its question is answered.
     answering: Option<Connection>,
+    server_id: u32,
 }
 
 impl<'a> Caller<'a> {
@@ -27,7 +29,7 @@ impl<'a> Caller<'a> {
                     connection.headers.clone();
             }
         }
-        Ok(Self { script, connection, answering })
+        Ok(Self { script, connection, answering, server_id: server.id })
     }
 
     pub(crate) async fn do_job(&mut self) -> Result {
@@ -43,6 +45,7 @@ impl<'a> Caller<'a> {
                 None => self.answer_in_second_round(message).await,
             },
             Flow::Listing { tools } => self.list(*tools).await,
+            Flow::Reload => self.reload().await,
             Flow::Handshake => self.open_and_end_session().await,
         }
     }
@@ -128,6 +131,17 @@ impl<'a> Caller<'a> {
         // A gateway may add a few tools of its own.
         names.retain(|name| name.as_str().is_some_and(|name| !name.starts_with("proxy_")));
         if names.len() == tools { Ok(()) } else { Err(format!("{} tools", names.len()).into()) }
+    }
+
+    async fn reload(&mut self) -> Result {
+        let source = format!("b{}", self.script.next_ids(1).start);
+        gateways::rename_source(&source, self.server_id).await?;
+        let tool = format!("{source}_{}", work::Collection(0).name());
+        let call = self.follow_up(|params| params["name"] = tool.into())?;
+        while self.call(&call).await.is_err() {
+            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        }
+        Ok(())
     }
 
     async fn open_and_end_session(&mut self) -> Result {

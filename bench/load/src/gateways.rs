@@ -50,7 +50,7 @@ impl Sources {
             )?;
             writeln!(text, "observability.log_level = 'error'")?;
         } else {
-            writeln!(text, "http = '{port}'\nwritable = true")?;
+            writeln!(text, "http = '{port}'\nwritable = true\ntools = 'each'")?;
         }
         for number in 0..count.parse()? {
             let name = if number == 0 { "b".into() } else { format!("s{number}") };
@@ -69,8 +69,23 @@ impl Sources {
                 _ => writeln!(text, "[sources.{name}]\nurl = '{url}'"),
             }?;
         }
-        let path = std::env::current_exe()?.with_file_name(format!("bench-{program}.toml"));
+        let path = settings_file(program)?;
         std::fs::write(&path, text)?;
         Ok(path)
     }
+}
+
+fn settings_file(program: &str) -> Result<PathBuf> {
+    Ok(std::env::current_exe()?.with_file_name(format!("bench-{program}.toml")))
+}
+
+/// Gives the first source of our gateway another name, and has the gateway read its file again.
+pub(crate) async fn rename_source(name: &str, gateway: u32) -> Result {
+    let path = settings_file("sluicegate")?;
+    let text = std::fs::read_to_string(&path)?;
+    let (before, rest) = text.split_once("[sources.").ok_or("no source")?;
+    let (_, after) = rest.split_once(']').ok_or("no source")?;
+    std::fs::write(path, format!("{before}[sources.{name}]{after}"))?;
+    Command::new("kill").args(["-HUP", &gateway.to_string()]).status().await?;
+    Ok(())
 }

@@ -21,11 +21,21 @@ pub(crate) struct Job {
 /// The messages that make up one job.
 pub(crate) enum Flow {
     Reply,
-    Progress { steps: usize },
-    Batch { calls: usize },
-    Question { message: String },
-    Listing { tools: usize },
+    Progress {
+        steps: usize,
+    },
+    Batch {
+        calls: usize,
+    },
+    Question {
+        message: String,
+    },
+    Listing {
+        tools: usize,
+    },
     Handshake,
+    /// A gateway's source is renamed, and then called by its new name.
+    Reload,
 }
 
 impl Job {
@@ -137,6 +147,24 @@ impl Job {
         let collection = Collection(tools / 2);
         let arguments = json!({ "query": "brass valves", "limit": 10, "exact": true });
         Self::saying(&collection.name(), arguments, collection.search("brass valves", 10, true))
+    }
+
+    /// A search through a gateway for the tool of one collection.
+    pub(crate) fn find_tool() -> Self {
+        Self::tool("find_operations", json!({ "query": "search collection 42" }), |reply| {
+            let best = &reply["result"]["structuredContent"]["operations"][0]["name"];
+            best.as_str().is_some_and(|name| name.ends_with(&Collection(42).name()))
+        })
+    }
+
+    pub(crate) fn reload() -> Self {
+        Self { flow: Flow::Reload, ..Self::search(0) }
+    }
+
+    pub(crate) fn search_documents(word: &'static str, count: usize) -> Self {
+        Self::tool("search", json!({ "path": ".", "pattern": word }), move |reply| {
+            !has_failed(reply) && text(reply).contains(&format!("{count:05}.txt"))
+        })
     }
 
     pub(crate) fn listing(tools: usize) -> Self {

@@ -11,6 +11,7 @@
 mod caller;
 mod chart;
 mod client;
+mod documents;
 mod gateways;
 mod hello;
 mod job;

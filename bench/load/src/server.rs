@@ -1,9 +1,9 @@
 //! A server under test, and what the kernel says it has used.
 
 use crate::Result;
-use crate::gateways;
 use crate::ports::{await_listener, free_port};
 use crate::rig::Rig;
+use crate::{documents, gateways};
 use std::fs;
 use std::process::Stdio;
 use std::time::Duration;
@@ -21,7 +21,7 @@ pub(crate) struct Server {
     pub(crate) path: &'static str,
     /// The `Authorization` header of a user who has signed in, if it has sign-in.
     pub(crate) bearer: Option<http::HeaderValue>,
-    id: u32,
+    pub(crate) id: u32,
 }
 
 impl Server {
@@ -29,7 +29,7 @@ impl Server {
         Self::start_on(FIRST_CORE, line, rig).await
     }
 
-    /// The arguments `PORT`, `UPSTREAM`, `DESCRIPTION`, `REDIS` and `SOURCES=KIND:NUMBER` in `line` are filled in.
+    /// The arguments in capitals, such as `PORT` and `SOURCES=stdio:10`, are filled in.
     pub(crate) async fn start_on(cores: &str, line: &str, rig: &Rig) -> Result<Self> {
         let (port, upstream) = (free_port()?, &rig.upstream);
         let (program, arguments) = line.split_once(' ').ok_or("no arguments")?;
@@ -45,6 +45,16 @@ impl Server {
                 "REDIS" => command
                     .arg(&rig.redis.as_ref().ok_or("no Redis")?.url)
                     .env("SLUICEGATE_SEALING_KEYS", SEALING_KEY),
+                "SQLITE" => {
+                    let file =
+                        std::env::current_exe()?.with_file_name(format!("bench-{port}.sqlite"));
+                    command
+                        .arg(format!("sqlite:{}", file.display()))
+                        .env("SLUICEGATE_SEALING_KEYS", SEALING_KEY)
+                }
+                _ if let Some(count) = argument.strip_prefix("DOCUMENTS=") => {
+                    command.arg(documents::folder(count.parse()?)?)
+                }
                 _ if let Some(sources) = argument.strip_prefix("SOURCES=") => command.arg(
                     rig.sources.as_ref().ok_or("no sources")?.settings(program, sources, port)?,
                 ),

@@ -103,6 +103,7 @@ async fn round(load: &mut Load<'_>, measure: Measure) -> Result<f64> {
     Ok(match measure {
         Measure::Rate => jobs / began.elapsed().as_secs_f64(),
         Measure::AddedLatency => began.elapsed().as_secs_f64() * 1e6 / jobs,
+        Measure::Time => began.elapsed().as_secs_f64() * 1e3 / jobs,
         Measure::Memory => load.server.kib("VmHWM")? / 1024.0,
         _ => (load.server.cpu()? - cpu_before).as_secs_f64() * 1e6 / jobs,
     })

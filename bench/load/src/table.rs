@@ -43,7 +43,7 @@ impl fmt::Display for Row<'_> {
         let unit = match self.workload.measure {
             Measure::Cpu => "µs of CPU",
             Measure::Rate => "calls/s",
-            Measure::StartUp => "ms",
+            Measure::StartUp | Measure::Time => "ms",
             Measure::AddedLatency => "µs added",
             Measure::Memory => "MiB",
         };

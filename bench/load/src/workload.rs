@@ -32,6 +32,8 @@ pub(crate) enum Measure {
     StartUp,
     /// Microseconds that a job takes, less what it takes with no gateway between.
     AddedLatency,
+    /// Milliseconds that a job takes.
+    Time,
     /// The server's peak resident memory, in MiB.
     Memory,
 }
@@ -75,6 +77,10 @@ impl Workload {
 
     pub(crate) fn added_latency(self) -> Self {
         Self { measure: Measure::AddedLatency, in_flight: 1, ..self }
+    }
+
+    pub(crate) fn time(self) -> Self {
+        Self { measure: Measure::Time, in_flight: 1, ..self }
     }
 
     pub(crate) fn memory(self) -> Self {

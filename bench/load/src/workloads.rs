@@ -1,6 +1,7 @@
 //! The table of everything that is timed.
 
 use crate::client::{BATCHING, OLDER};
+use crate::documents::RARE_WORD;
 use crate::gateways::TOOLS_EACH;
 use crate::job::{Job, ascii, mixed};
 use crate::workload::{Credential, Workload};
@@ -38,7 +39,8 @@ type Feature = (usize, fn(usize) -> Workload);
 
 pub(crate) fn all() -> Vec<Workload> {
     let features =
-        [&content()[..], &conversations(), &sessions(), &hosting(), &many_tools()].concat();
+        [&content()[..], &conversations(), &sessions(), &hosting(), &many_tools(), &operating()]
+            .concat();
     let sized = features.into_iter().flat_map(|(usual, at)| [at(usual), at(10 * usual)]);
     plain().into_iter().chain(sized).chain(of_one_size()).chain(gateways()).chain(rules()).collect()
 }
@@ -147,6 +149,37 @@ fn many_tools() -> [Feature; 3] {
         // A listing is long, so more at once would outlast the round.
         (500, |n| row("Listing", n, Job::listing).in_flight(4)),
         (500, |n| row("Start-up,", n, Job::search).start_up()),
+    ]
+}
+
+/// What has no peer, to show how its cost grows.
+fn operating() -> [Feature; 4] {
+    fn gateway(sources: usize, flags: &str) -> [String; 1] {
+        [format!("sluicegate serve SOURCES=many:{sources}{flags}")]
+    }
+    [
+        (5, |n| {
+            let name = format!("Gateway, search in {} tools", n * TOOLS_EACH);
+            Workload::new(name, Job::find_tool(), &gateway(n, " --tools search")).in_flight(4)
+        }),
+        (5, |n| {
+            Workload::new(format!("Gateway, reload of {n} sources"), Job::reload(), &gateway(n, ""))
+                .time()
+        }),
+        (TEXT, |n| {
+            let servers = ["sluicegate serve SOURCES=stdio:1 --store SQLITE"];
+            let row = Workload::new(
+                format!("SQLite, relayed call, {n} B"),
+                Job::relayed_echo(mixed(n)),
+                &servers,
+            );
+            row.in_session().beside("in memory", "sluicegate serve SOURCES=stdio:1")
+        }),
+        (500, |n| {
+            let servers = [format!("sluicegate docs --root DOCUMENTS={n} --http PORT")];
+            let job = Job::search_documents(RARE_WORD, n);
+            Workload::new(format!("Search in {n} documents"), job, &servers).on_both_cores().time()
+        }),
     ]
 }
 

@@ -44,7 +44,9 @@ async fn main() -> Result {
     let server = Server::new("bench");
     let server = match tools {
         Some(count) => server.merge(items::searches(count)),
-        None if mounted => server.merge(Mount::new(|| mounted::Echo).group().await?),
+        None if mounted => {
+            server.merge(Mount::new(|| mounted::Echo).read_only(["echo"]).group().await?)
+        }
         None => server
             .upstream(Origin::new("upstream", &upstream)?.forward("x-key"))
             .merge(prefix.iter().fold(items::all(), |items, prefix| items.prefix(prefix))),
