@@ -1,4 +1,4 @@
-//! A request that is seen through its questions and its task, to the final result.
+//! A request that is followed to its final result, answering its questions and waiting for its task.
 
 use crate::driver::Driver;
 use crate::error::{Error, ErrorKind, Result, excerpt};

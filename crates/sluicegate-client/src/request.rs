@@ -131,7 +131,7 @@ impl Request {
         self.subject.as_deref().filter(|_| self.method == "tools/call")
     }
 
-    /// The id is also the progress token.
+    /// The request as a JSON-RPC message. `id` is also its progress token.
     pub(crate) fn encode(&self, id: u64, revision: Revision, options: &Options) -> Vec<u8> {
         let write_meta = |meta: &mut ObjectWriter<'_>| {
             if revision.is_stateless() {

@@ -145,7 +145,7 @@ impl Reader {
         self.run(found.document()?, query, Action::Extract, requester).await
     }
 
-    /// How many characters of a result may be the document's.
+    /// How many characters of document text fit in one result, after the framing around it.
     pub(crate) fn text_budget(&self) -> usize {
         self.0.settings.budget - FRAME_CHARACTERS
     }

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 32;
 
 pub(crate) struct Root {
     dir: Dir,
-    /// The ways in which an absolute path may begin.
+    /// The root's canonical path, and its absolute path with links unresolved. A caller may use either.
     spellings: [PathBuf; 2],
 }
 

@@ -49,7 +49,8 @@ impl Site {
         self.url("/oauth/callback")
     }
 
-    /// Each upstream has its own, so that one cannot pass its answer off as another's.
+    /// The redirect URI for linking an account. Each upstream has its own, so that one cannot pass its
+    /// answer off as another's.
     pub(crate) fn link_callback(&self, account: &str) -> String {
         self.url(&format!("/oauth/link/{}", encode(account)))
     }

@@ -55,7 +55,7 @@ pub(crate) fn peer_info(context: Option<&Context>) -> InitializeRequestParams {
 }
 
 impl<'a, H: ServerHandler> Request<'a, H> {
-    /// A request that is made for no call.
+    /// A request that belongs to no client's call, such as listing at start-up.
     pub(crate) fn new(handler: &'a Arc<H>, method: &'a str, params: Value) -> Self {
         let meta = Map::new();
         Self { handler, method, params, context: None, ask: None, meta, follows_handshake: false }

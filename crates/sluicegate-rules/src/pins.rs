@@ -24,7 +24,7 @@ pub struct Offer {
     pub definitions: BTreeMap<String, Value>,
 }
 
-/// What is done with a source's offer.
+/// Whether a source's definitions are served freely, recorded for a lock file, or checked against one.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Pinning {
     /// All of it is served.

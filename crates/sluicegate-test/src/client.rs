@@ -1,4 +1,4 @@
-//! The production client, with values in place of bytes and with evidence in its errors.
+//! A test wrapper of `sluicegate-client` that returns `serde_json::Value`s and adds diagnostics to errors.
 
 use crate::endpoint::Endpoint;
 use crate::error::{Error, ErrorKind, Result, excerpt};

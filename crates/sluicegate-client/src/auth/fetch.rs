@@ -12,7 +12,7 @@ const MAX_BYTES: u64 = 1 << 20;
 
 pub(super) struct Fetcher {
     pub(super) client: Client,
-    /// Present if the server is on this machine, when it may name other ports here too.
+    /// Set if the MCP server is on this machine. Its sign-in URLs may then use other local ports.
     pub(super) local_settings: Option<ClientBuilder>,
 }
 

@@ -40,8 +40,9 @@ enum Content {
 /// What each part needs to know of the whole text, worked out once.
 #[derive(Clone)]
 pub(super) struct Summary {
-    /// Differs if the text does. Only a document without pages has a count of characters.
+    /// A hash of the file, if it has pages, or else of its text.
     pub(super) fingerprint: String,
+    /// Counted only for a document without pages.
     pub(super) characters: usize,
 }
 

@@ -34,7 +34,7 @@ pub(crate) struct User {
     /// What the provider last said of them.
     pub(crate) claims: Value,
     pub(crate) is_cut_off: bool,
-    /// Is in each of their browser sessions. Changing it ends them all.
+    /// A number that each of the user's browser sessions carries. Changing it ends them all.
     pub(crate) session_epoch: u64,
     pub(crate) grants: Vec<Grant>,
     /// By the id of the upstream's account.
