@@ -172,16 +172,13 @@ impl ClientBuilder {
 }
 
 fn read_roots(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem);
-    let roots: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem).collect();
+    let pem = crate::text::decode(pem, None).text;
+    let roots: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
     let usable =
         |root: &CertificateDer<'_>| rustls::RootCertStore::empty().add(root.clone()).is_ok();
     let roots = roots.ok().filter(|roots| !roots.is_empty() && roots.iter().all(usable));
     roots.ok_or_else(|| {
-        Error::Setting(
-            "the CA file does not hold certificates in PEM form, as UTF-8 text with no indent"
-                .into(),
-        )
+        Error::Setting("the CA file does not hold certificates in PEM form, with no indent".into())
     })
 }
 

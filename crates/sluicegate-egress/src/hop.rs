@@ -1,7 +1,7 @@
 //! One step of a request: what is sent, and what a redirect makes of it.
 
 use crate::error::Error;
-use crate::pool::{Connection, Pool};
+use crate::pool::{Connection, Http2, Pool};
 use crate::resend;
 use bytes::Bytes;
 use http::Method;
@@ -70,9 +70,13 @@ impl Hop {
                 }
                 Ok(sent.map_err(Box::new))
             }
-            Connection::Http2(mut sender) => {
+            Connection::Http2(Http2 { mut sender, stream }) => {
                 let request = self.request(Position::BeforeScheme)?;
-                Ok(sender.try_send_request(request).await.map_err(Box::new))
+                let mut sent = sender.try_send_request(request).await;
+                if let Ok(response) = &mut sent {
+                    response.extensions_mut().insert(stream);
+                }
+                Ok(sent.map_err(Box::new))
             }
         }
     }

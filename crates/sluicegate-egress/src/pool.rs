@@ -16,11 +16,14 @@ use std::time::Duration;
 use tokio::task::JoinHandle;
 use url::{Position, Url};
 
-/// All requests to an HTTP/2 host share one connection, so one that dies in silence must be found
+/// Requests to an HTTP/2 host share a connection, so one that dies in silence must be found
 /// out. It is pinged after this long without a frame, and has as long again to answer.
 const PING_AFTER: Duration = Duration::from_secs(10);
 /// A connection is closed when it has been unused from one sweep to the next.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
+/// A stream past a server's limit waits for another to end, which a subscription never does.
+/// RFC 9113 recommends a limit of at least 100.
+const MAX_STREAMS: usize = 64;
 const MAX_IDLE_EACH: usize = 256;
 const MAX_IDLE_IN_ALL: usize = 1024;
 /// An idle connection keeps its buffer.
@@ -29,8 +32,18 @@ const MAX_BUFFER_BYTES: usize = 128 << 10;
 pub(crate) enum Connection {
     /// It carries one request at a time.
     Http1(Http1),
-    Http2(http2::SendRequest<Full<Bytes>>),
+    Http2(Http2),
 }
+
+#[derive(Clone)]
+pub(crate) struct Http2 {
+    pub(crate) sender: http2::SendRequest<Full<Bytes>>,
+    pub(crate) stream: OpenStream,
+}
+
+/// Counts as a stream on its HTTP/2 connection, until it is dropped.
+#[derive(Clone, Default)]
+pub(crate) struct OpenStream(Arc<()>);
 
 pub(crate) struct Http1 {
     pub(crate) sender: http1::SendRequest<Full<Bytes>>,
@@ -79,8 +92,9 @@ impl Pool {
             builder.keep_alive_interval(PING_AFTER).keep_alive_timeout(PING_AFTER);
             let (sender, driver) = builder.handshake(TokioIo::new(stream)).await.map_err(broken)?;
             tokio::spawn(driver);
-            self.idle.lock().put(origin(url), Connection::Http2(sender.clone()));
-            return Ok(Connection::Http2(sender));
+            let connection = Http2 { sender, stream: OpenStream::default() };
+            self.idle.lock().put(origin(url), Connection::Http2(connection.clone()));
+            return Ok(Connection::Http2(connection));
         }
         let mut builder = http1::Builder::new();
         builder.max_buf_size(MAX_BUFFER_BYTES);
@@ -118,17 +132,23 @@ impl Pool {
 impl IdleConnections {
     fn take(&mut self, origin: &str) -> Option<Connection> {
         let list = self.by_origin.get_mut(origin)?;
-        while let Some(Idle { connection, .. }) = list.pop() {
-            if let Connection::Http2(sender) = &connection
-                && !sender.is_closed()
-            {
-                let shared = Connection::Http2(sender.clone());
-                list.push(Idle { connection, was_swept: false });
-                return Some(shared);
-            }
-            self.count -= 1;
-            if !connection.is_closed() {
-                return Some(connection);
+        for position in (0..list.len()).rev() {
+            let Idle { connection, was_swept } = &mut list[position];
+            let is_closed = connection.is_closed();
+            match connection {
+                Connection::Http2(shared) if !is_closed => {
+                    if Arc::strong_count(&shared.stream.0) <= MAX_STREAMS {
+                        *was_swept = false;
+                        return Some(Connection::Http2(shared.clone()));
+                    }
+                }
+                _ => {
+                    self.count -= 1;
+                    let taken = list.remove(position);
+                    if !is_closed {
+                        return Some(taken.connection);
+                    }
+                }
             }
         }
         None
@@ -172,7 +192,7 @@ impl Connection {
     fn is_closed(&self) -> bool {
         match self {
             Self::Http1(connection) => connection.sender.is_closed(),
-            Self::Http2(sender) => sender.is_closed(),
+            Self::Http2(connection) => connection.sender.is_closed(),
         }
     }
 }

@@ -5,6 +5,7 @@ use crate::deadline::Deadline;
 use crate::error::Error;
 use crate::hooks::{BodyReporter, Hooks};
 use crate::hop::{Hop, HopResponse};
+use crate::pool::OpenStream;
 use bytes::{Bytes, BytesMut};
 use futures_util::TryFutureExt;
 use http::{HeaderMap, StatusCode};
@@ -23,6 +24,7 @@ pub struct Response {
     deadline: Deadline,
     received: u64,
     reporter: Option<BodyReporter>,
+    _stream: Option<OpenStream>,
 }
 
 impl Response {
@@ -32,10 +34,22 @@ impl Response {
         deadline: Deadline,
         hooks: Option<Arc<dyn Hooks>>,
     ) -> Self {
-        let (http::response::Parts { status, mut headers, .. }, body) = reply.into_parts();
+        let (http::response::Parts { status, mut headers, mut extensions, .. }, body) =
+            reply.into_parts();
         let (body, Hop { url, saw_other, left_origin, .. }) = (Body::new(&mut headers, body), hop);
         let reporter = hooks.map(BodyReporter::new);
-        Self { status, headers, body, url, saw_other, left_origin, deadline, received: 0, reporter }
+        Self {
+            status,
+            headers,
+            body,
+            url,
+            saw_other,
+            left_origin,
+            deadline,
+            received: 0,
+            reporter,
+            _stream: extensions.remove(),
+        }
     }
 
     /// The head of a write's 303.
@@ -51,6 +65,7 @@ impl Response {
             deadline,
             received: 0,
             reporter: None,
+            _stream: None,
         }
     }
 

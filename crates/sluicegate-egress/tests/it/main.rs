@@ -204,6 +204,7 @@ async fn head(stream: &mut BufReader<TcpStream>) -> String {
 #[derive(Clone, Copy, Debug)]
 enum Act {
     Answer,
+    Stream,
     Refuse,
     Fail,
     GoAway,
@@ -264,10 +265,15 @@ async fn act_in_http1(mut stream: BufReader<TcpStream>, next: impl Fn() -> Act) 
 async fn act_in_http2(handshake: tokio_rustls::Accept<TcpStream>, next: impl Fn() -> Act) {
     const GOAWAY_BEFORE_ANY_STREAM: [u8; 17] = [0, 0, 8, 7, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
     let mut stream = handshake.await.unwrap();
-    let mut connection = h2::server::handshake(&mut stream).await.unwrap();
+    let connection =
+        h2::server::Builder::new().max_concurrent_streams(100).handshake::<_, &[u8]>(&mut stream);
+    let (mut connection, mut streams) = (connection.await.unwrap(), Vec::new());
     while let Some(Ok((_, mut reply))) = connection.accept().await {
         match next() {
             Act::Answer => drop(reply.send_response(http::Response::new(()), true).unwrap()),
+            Act::Stream => {
+                streams.push(reply.send_response(http::Response::new(()), false).unwrap())
+            }
             Act::Refuse => reply.send_reset(h2::Reason::REFUSED_STREAM),
             Act::Fail => reply.send_reset(h2::Reason::INTERNAL_ERROR),
             Act::Close => return,
@@ -301,6 +307,15 @@ async fn a_request_is_resent_only_if_it_cannot_have_changed_anything() {
         assert_eq!(server.send(method).await, succeeds, "{case}");
         assert_eq!(server.requests.load(SeqCst), acts.len(), "{case}");
     }
+}
+
+#[tokio::test]
+async fn endless_streams_do_not_hold_up_other_requests_to_an_http2_host() {
+    let (server, mut open) = (Scripted::start(true, &[Act::Stream; 250]).await, Vec::new());
+    for _ in 0..250 {
+        open.push(server.client.get(server.url.as_str()).send().await.unwrap());
+    }
+    assert_eq!(server.requests.load(SeqCst), open.len());
 }
 
 #[tokio::test]
