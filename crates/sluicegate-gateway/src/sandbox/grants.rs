@@ -1,5 +1,6 @@
 //! The files that a program needs in order to run at all. None of them is a usual place for a secret.
 
+use super::settings::SandboxSettings;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -57,19 +58,21 @@ pub(super) fn locate(name: &Path) -> Option<PathBuf> {
 }
 
 /// The system's files, and the installations of `program` and of its interpreter. Some do not exist.
-pub(super) fn needed_by(program: &Path) -> Vec<PathBuf> {
+///
+/// Nothing is granted by way of a file that the command can change, or it could choose what it reads next time.
+pub(super) fn needed_by(program: &Path, settings: &SandboxSettings) -> Vec<PathBuf> {
     let mut paths = Vec::from_iter(SYSTEM.iter().map(PathBuf::from));
     for prefix in ["/", "/usr", "/usr/local"] {
         paths.extend(CODE.map(|part| Path::new(prefix).join(part)));
     }
     let steps = std::iter::successors(Some(program.to_owned()), |path| next_step(path));
-    for step in steps.take(MAX_STEPS) {
+    for step in steps.take(MAX_STEPS).take_while(|step| !settings.may_replace(step)) {
         let Some(folder) = step.parent().and_then(|folder| folder.canonicalize().ok()) else { break };
         if let Some(modules) = folder.ancestors().filter(|it| it.ends_with("node_modules")).last() {
             paths.push(modules.to_owned());
         } else if let Some(prefix) = folder.parent().filter(|_| folder.ends_with("bin")) {
-            paths.extend(CODE.map(|part| prefix.join(part)));
-            paths.extend(CONDA_SETTINGS.map(|part| prefix.join(part)));
+            let parts = CODE.iter().chain(&CONDA_SETTINGS).filter_map(|part| prefix.join(part).canonicalize().ok());
+            paths.extend(parts.filter(|part| part.starts_with(prefix)));
         }
         paths.push(step);
     }

@@ -41,7 +41,13 @@ fn launch(json: &str) -> Result<Infallible> {
     let mut words = std::env::args_os().skip(1);
     let name = words.next().explain("there is no command")?;
     let program = grants::locate(name.as_ref()).explain(format!("cannot find {}", name.display()))?;
-    settings.read.extend(grants::needed_by(&program));
+    for path in settings.read.iter().chain(&settings.write) {
+        if path.canonicalize().is_ok_and(|target| target != *path) {
+            return Err(Error::new(format!("{} has become a link", path.display())));
+        }
+    }
+    let needed = grants::needed_by(&program, &settings);
+    settings.read.extend(needed);
     let mut command = Command::new(&program);
     command.args(words).env_remove(LAUNCH_VARIABLE);
 
@@ -58,5 +64,9 @@ fn launch(json: &str) -> Result<Infallible> {
         .explain("this kernel cannot limit files, which needs Landlock as of Linux 6.2")?;
     confine::limit_system_calls(has_network).explain("this kernel cannot filter system calls")?;
     let error = command.exec();
-    Err(Error::new(format!("cannot run {}", program.display())).because(error))
+    let hint = match settings.may_replace(&program) {
+        true => "; it is in a folder that it may write, so name its interpreter's folder in read",
+        false => "",
+    };
+    Err(Error::new(format!("cannot run {}{hint}", program.display())).because(error))
 }

@@ -40,7 +40,7 @@ impl Sandbox {
         std::fs::create_dir(&home)?;
         let listener = UnixListener::bind(&control).explain("cannot listen for its launcher")?;
         let mut launch = Launch { settings: settings.clone(), control };
-        launch.settings.write.push(home.clone());
+        launch.settings.write.push(home.canonicalize()?);
 
         let mut environment = vec![
             (LAUNCH_VARIABLE, serde_json::to_string(&launch)?.into()),

@@ -38,7 +38,29 @@ impl SandboxSettings {
                 "its sandbox's memory is in MiB, and must be at least {MIN_MEMORY}"
             )));
         }
-        Ok(Self { read: resolve(&self.read)?, write: resolve(&self.write)?, ..self.clone() })
+        let named = Self { write: resolve(&self.write)?, ..self.clone() };
+        let [(inner_reads, read), (inner_writes, write)] =
+            [&self.read, &self.write].map(|paths| -> (Vec<_>, Vec<_>) {
+                paths.iter().cloned().partition(|path| named.may_replace(path))
+            });
+        let resolved = Self { read: resolve(&read)?, write: resolve(&write)?, ..named };
+        // A path inside a folder that it may write needs no grant, and the command could have made it a link.
+        for path in inner_reads.iter().chain(&inner_writes) {
+            if !resolved.may_write(&resolve(std::slice::from_ref(path))?[0]) {
+                return Err(Error::new(format!(
+                    "its sandbox names {}, which leads out of a folder that it may write; name where it leads",
+                    path.display()
+                )));
+            }
+        }
+        Ok(resolved)
+    }
+
+    /// Whether the command could put something else at this path.
+    pub(super) fn may_replace(&self, path: &Path) -> bool {
+        let path = std::path::absolute(path).unwrap_or_default();
+        let mut folders = path.ancestors().skip(1).filter_map(|folder| folder.canonicalize().ok());
+        folders.any(|folder| self.may_write(&folder))
     }
 
     pub(crate) fn may_write(&self, path: &Path) -> bool {

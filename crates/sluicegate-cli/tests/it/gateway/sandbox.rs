@@ -116,6 +116,31 @@ async fn it_has_its_own_folders_and_neither_sockets_nor_the_gateways_secrets() {
 }
 
 #[tokio::test]
+async fn a_link_in_a_folder_that_it_may_write_gives_it_nothing_at_its_next_start() {
+    let folder = Folder::with(&[]);
+    for name in ["app/bin", "private"] {
+        std::fs::create_dir_all(folder.path(name)).unwrap();
+    }
+    std::fs::write(folder.path("private/secret"), "secret").unwrap();
+    let program = std::env::current_exe().unwrap().display().to_string();
+    std::os::unix::fs::symlink(&program, folder.path("app/bin/server")).unwrap();
+    std::os::unix::fs::symlink("../private", folder.path("app/libexec")).unwrap();
+    let settings = |read: &str| {
+        let sandbox =
+            format!("{{ write = [{:?}], read = ['PROGRAM', {read:?}] }}", folder.path("app"));
+        sandboxed(&sandbox)
+            .replace(&program, &folder.path("app/bin/server"))
+            .replace("PROGRAM", &program)
+    };
+    let gateway = Gateway::of(&settings(&folder.path("app/bin"))).await;
+    let read = outcome(&gateway.client(NEW).await, "read", folder.path("private/secret")).await;
+    assert_eq!(read, "failed PermissionDenied");
+
+    gateway.rewrite(&settings(&folder.path("app/libexec")));
+    gateway.process.stderr_line("leads out of a folder that it may write").await.unwrap();
+}
+
+#[tokio::test]
 async fn the_memory_limit_is_on_all_of_its_processes_together() {
     let gateway = Gateway::of(&sandboxed("{ memory = 100 }")).await;
     let hold = "dd if=/dev/zero bs=60M count=1 | sleep 20 >/dev/null";
