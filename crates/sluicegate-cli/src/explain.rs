@@ -100,6 +100,8 @@ impl Options {
             return Ok(report(&CallRecord::default(), &answer));
         }
         host.rules.dry_run = true;
+        // The arguments are read by the schema in the list.
+        host.tools = Some(sluicegate_openapi::Mode::Each);
         // Every source is waited for, as by the doctor.
         host.flags.doctor = true;
         let flags = host.flags.clone();

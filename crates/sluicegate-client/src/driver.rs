@@ -40,6 +40,8 @@ impl Driver {
         request: Request,
         deadline: Instant,
     ) -> Result<(RawJson, Request)> {
+        // A server may ask for reasons of its own while it lists, so a refusal does not fail a list.
+        let needs_answers = !request.method.ends_with("/list");
         let mut exchange = Exchange::new(self.client.clone(), request, deadline);
         let mut answers: Option<FuturesUnordered<_>> = None;
         loop {
@@ -57,9 +59,12 @@ impl Driver {
             match event {
                 Event::Notification(notification) => self.show(&notification),
                 Event::Question(question, responder) => {
-                    answers
-                        .get_or_insert_default()
-                        .push(self.respond(question, responder, deadline));
+                    answers.get_or_insert_default().push(self.respond(
+                        question,
+                        responder,
+                        needs_answers,
+                        deadline,
+                    ));
                 }
                 Event::Result(result) => {
                     self.may_have_written |= !exchange.is_read_only();
@@ -85,6 +90,7 @@ impl Driver {
         &self,
         question: Question,
         responder: Responder,
+        is_required: bool,
         deadline: Instant,
     ) -> BoxFuture<'static, Result> {
         let method = question.method.clone();
@@ -96,7 +102,7 @@ impl Driver {
         Box::pin(async move {
             let answer = answer.await.map_err(|_| out_of_time())?;
             responder.respond(answer.clone()).await?;
-            required(&method, answer).map(drop)
+            if is_required { required(&method, answer).map(drop) } else { Ok(()) }
         })
     }
 

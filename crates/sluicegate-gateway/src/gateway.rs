@@ -11,18 +11,18 @@ use crate::status::{SourceStatus, State, Status};
 use crate::watch::FileWatcher;
 use futures_util::future::join_all;
 use serde_json::json;
-use sluicegate::{Error, Json, Method, Result, Server, Stderr};
+use sluicegate::{Error, Json, ListKind, Method, Result, Server, Stderr};
 use sluicegate_openapi::{Finding, Mode, SearchDirectory};
-use sluicegate_rules::{Offer, Pinning};
+use sluicegate_rules::{Definitions, Pinning};
 use sluicegate_wire::ServerDescription;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 /// How long the start waits for the sources' instructions, which a client hears only once.
-const START_WAIT: Duration = Duration::from_secs(2);
+const INSTRUCTIONS_WAIT: Duration = Duration::from_secs(2);
 /// How long a reload waits for an API's description, and the doctor for any source.
 const LONG_WAIT: Duration = Duration::from_secs(30);
 
@@ -79,7 +79,7 @@ impl Gateway {
         let (serving, sources) =
             (config.serving.clone(), start_sources(config, &Sources::new(), &shared)?);
         let deadline =
-            Instant::now() + if shared.host.flags.doctor { LONG_WAIT } else { START_WAIT };
+            Instant::now() + if shared.host.flags.doctor { LONG_WAIT } else { INSTRUCTIONS_WAIT };
         join_all(sources.values().map(|source| source.settle(deadline))).await;
         verify_rules(&sources).await?;
         let published = Outline::of(&sources);
@@ -165,6 +165,7 @@ impl Gateway {
             sleep(Duration::from_millis(10)).await;
         }
         loop {
+            self.report_clashes();
             let changed_file = tokio::select! {
                 () = self.shared.rebuild.notified() => None,
                 Some(path) = async { Some(self.watcher.as_mut()?.changed().await) } => Some(path),
@@ -178,7 +179,6 @@ impl Gateway {
                     }
                 },
             }
-            self.report_clashes();
         }
     }
 
@@ -190,11 +190,12 @@ impl Gateway {
                 "only sources are reloaded; restart to apply the other settings that changed",
             );
         }
-        let (sources, deadline) =
-            (start_sources(config, &self.sources, &self.shared)?, Instant::now() + LONG_WAIT);
+        let (sources, now) = (start_sources(config, &self.sources, &self.shared)?, Instant::now());
         // Calls wait for an MCP server that is starting, but an API has no tools until it is loaded.
-        for source in sources.values().filter(|source| matches!(source, Running::Local(_))) {
-            source.settle(deadline).await;
+        // So one that is in use is not replaced before then.
+        for (name, source) in sources.iter().filter(|(_, it)| matches!(it, Running::Local(_))) {
+            let is_in_use = self.published.loaded.contains(name);
+            source.settle(now + if is_in_use { LONG_WAIT } else { INSTRUCTIONS_WAIT }).await;
         }
         verify_rules(&sources).await?;
         self.publish(sources)
@@ -224,9 +225,17 @@ impl Gateway {
     }
 
     fn report_clashes(&mut self) {
-        let listings =
-            remotes(&self.sources).filter_map(|(name, source)| Some((&**name, source.listing()?)));
-        let clashes = HashSet::from_iter(remote::clashes(&Vec::from_iter(listings)));
+        let (mut owners, mut clashes) = (HashMap::new(), HashSet::new());
+        for (source, running) in &self.sources {
+            for (kind, key) in running.keys() {
+                let owner = *owners.entry((kind.member(), key.clone())).or_insert(source);
+                if owner != source {
+                    clashes.insert(format!(
+                        "{source}: {key:.200} is not served, because {owner} has it too"
+                    ));
+                }
+            }
+        }
         for clash in clashes.difference(&self.reported_clashes) {
             log("sluicegate", clash);
         }
@@ -368,6 +377,20 @@ impl Running {
         }
     }
 
+    /// The kind and the name or URI of each item that it offers to all callers.
+    fn keys(&self) -> Vec<(ListKind, String)> {
+        match self {
+            Self::Remote(source) => {
+                source.listing().iter().flat_map(|listing| listing.keys()).collect()
+            }
+            Self::Local(source) => {
+                let names =
+                    source.loaded().map(|loaded| loaded.tool_names.clone()).unwrap_or_default();
+                names.into_iter().map(|name| (ListKind::Tools, name)).collect()
+            }
+        }
+    }
+
     fn controls(&self) -> &Controls {
         match self {
             Self::Remote(source) => source.controls(),
@@ -376,7 +399,7 @@ impl Running {
     }
 
     /// `None` for a source whose tools are the gateway's own.
-    async fn offer(&self) -> Result<Option<Offer>> {
+    async fn offer(&self) -> Result<Option<Definitions>> {
         let deadline = Instant::now() + LONG_WAIT;
         match self {
             Self::Remote(source) => Ok(source.list_for_operator(deadline).await?.offer.clone()),

@@ -11,7 +11,7 @@ use sluicegate::{
     CallerKey, Catalog, Context, Error, Group, Origin, Provider, Result, Server, async_trait,
 };
 use sluicegate_openapi::{Doctor, Operations, SearchDirectory};
-use sluicegate_rules::{Offer, UnmatchedRule};
+use sluicegate_rules::{Definitions, UnmatchedRule};
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use tokio::sync::watch;
@@ -39,10 +39,11 @@ pub(crate) struct Loaded {
     name: String,
     origin: Option<Origin>,
     pub(crate) doctor: Option<Doctor>,
-    pub(crate) offer: Option<Offer>,
+    pub(crate) offer: Option<Definitions>,
     /// The operations that are reached through search, each with whether it writes.
     pub(crate) searched: HashMap<String, bool>,
     searchable: Option<Operations>,
+    pub(crate) tool_names: Vec<String>,
     /// How many tools it offers, and how many more `--writable` would.
     tools: usize,
     hidden: usize,
@@ -179,7 +180,7 @@ async fn load(
             };
             let reach = settings.reach();
             let group = settings.build()?.tools();
-            loaded.tools = group.tool_count();
+            loaded.tools = group.tool_names().count();
             log(name, format_args!("{} tools that read {reach}", loaded.tools));
             match &controls.rules {
                 Some(rules) => rules.apply_to_documents(group)?,
@@ -188,6 +189,7 @@ async fn load(
         }
     };
     let group = if source.has_prefix { group.prefix(&names::prefix(name)) } else { group };
+    loaded.tool_names = group.tool_names().map(str::to_owned).collect();
     Ok(Loaded { group: group.source(name).into(), ..loaded })
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sluicegate::egress::text::decode;
 use sluicegate::{Error, Explain, Result};
-use sluicegate_rules::{Offer, visible};
+use sluicegate_rules::{Definitions, visible};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ const MAX_NEW_TOOLS_SHOWN: usize = 50;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Lock {
     version: u64,
-    sources: BTreeMap<String, Offer>,
+    sources: BTreeMap<String, Definitions>,
 }
 
 impl Default for Lock {
@@ -70,17 +70,17 @@ impl Lock {
         write().map(drop).explain(format!("cannot write {}", path.display()))
     }
 
-    pub(crate) fn offer_of(&self, source: &str) -> Option<&Offer> {
+    pub(crate) fn offer_of(&self, source: &str) -> Option<&Definitions> {
         self.sources.get(source)
     }
 
-    pub(crate) fn insert(&mut self, source: &str, offer: Offer) {
+    pub(crate) fn insert(&mut self, source: &str, offer: Definitions) {
         self.sources.insert(source.to_owned(), offer);
     }
 
     /// Lines that show a person what `new` adds, changes and removes.
     pub fn differences(&self, new: &Self) -> Vec<String> {
-        let (none, mut lines) = (Offer::default(), Vec::new());
+        let (none, mut lines) = (Definitions::default(), Vec::new());
         for source in BTreeSet::from_iter(self.sources.keys().chain(new.sources.keys())) {
             let [old, new] = [self, new].map(|lock| lock.offer_of(source).unwrap_or(&none));
             if *old == none && new.tools.len() > MAX_NEW_TOOLS_SHOWN {

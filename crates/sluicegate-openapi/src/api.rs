@@ -12,7 +12,7 @@ use crate::{pins, rules};
 use http::Method;
 use sluicegate::rules::ItemRules;
 use sluicegate::{Error, Group, Origin, Result};
-use sluicegate_rules::{AppliedRules, Offer, Pinning, RuleSet};
+use sluicegate_rules::{AppliedRules, Definitions, Pinning, RuleSet};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -60,7 +60,7 @@ pub struct Tools {
     /// Lines for the operator, on how far each fixed argument reaches.
     pub notes: Vec<String>,
     /// What the API offers, unless [pinning](Api::pinning) is off.
-    pub offer: Option<Offer>,
+    pub offer: Option<Definitions>,
     /// The operations that are withheld because they differ from their pins.
     pub unpinned: Vec<String>,
     /// Each served operation's name, and whether it writes.

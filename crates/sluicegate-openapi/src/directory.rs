@@ -3,7 +3,10 @@
 use crate::naming::brief;
 use crate::reply::READ_MORE;
 use crate::search::{Document, FIND, Search, Searchable, find, find_arguments};
-use crate::tools::{DESCRIBE, Service, describe_arguments, run_schema, runner};
+use crate::tools::{
+    DESCRIBE, Service, about_runner, describe_arguments, no_operation, run_schema, runner,
+    wrong_runner,
+};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use sluicegate::prelude::*;
@@ -24,7 +27,8 @@ pub struct Operations(pub(crate) Arc<Service>);
 /// ```
 /// # use sluicegate::prelude::*;
 /// # use sluicegate_openapi::SearchDirectory;
-/// let server = Server::new("many").directory(SearchDirectory::past(128, 40_000));
+/// let (max_listed, budget) = (128, 40_000);
+/// let server = Server::new("many").directory(SearchDirectory::past(max_listed, budget));
 /// ```
 #[must_use]
 pub struct SearchDirectory {
@@ -59,9 +63,12 @@ struct IndexedTool {
 }
 
 /// What a name stands for.
-enum Named<'a> {
-    Tool(ListedTool<'a>),
-    Operation { api: &'a PrefixedApi, name: &'a str, writes: bool },
+struct Named<'a> {
+    /// The tool itself, or the one that runs the operation.
+    tool: ListedTool<'a>,
+    /// An API, and the operation's name there.
+    operation: Option<(&'a PrefixedApi, &'a str)>,
+    writes: bool,
 }
 
 impl SearchDirectory {
@@ -70,22 +77,26 @@ impl SearchDirectory {
         Self { max_listed, budget, apis: Vec::new(), indexes: Mutex::default() }
     }
 
-    /// Indexes an API's operations in place of its own search tools, which have this prefix.
+    /// Indexes an API's operations in place of its own search tools, which have this
+    /// [source](Group::source) and prefix.
     pub fn api(mut self, source: &str, prefix: Option<&str>, operations: Operations) -> Self {
         let prefix = prefix.map(|prefix| format!("{prefix}_")).unwrap_or_default();
         self.apis.push(PrefixedApi { source: source.to_owned(), prefix, service: operations.0 });
         self
     }
 
+    /// It may be something that the caller is not shown.
     fn named<'a>(&'a self, name: &'a str, listed: &'a ListedTools) -> Result<Named<'a>> {
         let operation = self.apis.iter().find_map(|api| {
-            let name = name.strip_prefix(&api.prefix)?;
-            let writes = api.service.named(name).ok()?.writes;
-            api.runs(writes, listed).then_some(Named::Operation { api, name, writes })
+            let operation = name.strip_prefix(&api.prefix)?;
+            let writes = api.service.named(operation).ok()?.writes;
+            let tool = api.runner(writes, listed)?;
+            Some(Named { tool, operation: Some((api, operation)), writes })
         });
-        operation.or_else(|| listed.get(name).map(Named::Tool)).ok_or_else(|| {
-            Error::new(format!("This server offers no operation named {name:.100}. Use {FIND}."))
-        })
+        let tool = || {
+            listed.find(name).map(|tool| Named { tool, operation: None, writes: tool.may_write() })
+        };
+        operation.or_else(tool).ok_or_else(|| no_operation(name))
     }
 
     /// The call that `read` or `write` is asked to make.
@@ -106,19 +117,21 @@ impl SearchDirectory {
         if !arguments.is_object() {
             return Err(Error::arguments("`arguments` must be an object"));
         }
-        let (redirect, writes) = match self.named(&name, listed)? {
-            Named::Tool(tool) => (Redirect { tool: name.clone(), arguments }, tool.may_write()),
-            Named::Operation { api, name, writes } => {
-                given.insert("name", json!(name));
-                given.insert("arguments", arguments);
-                (Redirect { tool: api.tool(runner(writes)), arguments: given.into() }, writes)
-            }
-        };
-        if tool != runner(writes) {
-            let kind = if writes { "writes" } else { "only reads" };
-            return Err(Error::new(format!("{name} {kind}. Use `{}`.", runner(writes))));
+        let named = self.named(&name, listed)?;
+        if tool != runner(named.writes) {
+            let is_shown = listed.shows(named.tool);
+            return Err(if is_shown {
+                wrong_runner(&name, named.writes)
+            } else {
+                no_operation(&name)
+            });
         }
-        Ok(redirect)
+        if let Some((_, operation)) = named.operation {
+            given.insert("name", json!(operation));
+            given.insert("arguments", arguments);
+            arguments = given.into();
+        }
+        Ok(Redirect { tool: named.tool.name().to_owned(), arguments })
     }
 
     fn describe(
@@ -128,13 +141,20 @@ impl SearchDirectory {
         listed: &ListedTools,
         context: &Context,
     ) -> Result<Box<RawValue>> {
-        let (described, writes) = match self.named(name, listed)? {
-            Named::Tool(tool) => (tool.definition(), tool.may_write()),
-            Named::Operation { api, name, writes } => {
-                (api.service.described(name, parts, context)?.into(), writes)
-            }
+        let Named { tool, operation, writes } = self.named(name, listed)?;
+        let described = match operation {
+            _ if !listed.shows(tool) => return Err(no_operation(name)),
+            Some((api, operation)) => api.service.described(operation, parts, context)?.into(),
+            None => tool.definition(),
         };
         let mut described: RawObject = described.object().unwrap_or_default();
+        // These are for a client, and an icon can be large.
+        for member in ["icons", "_meta"] {
+            described.remove(member);
+        }
+        if described.byte_len() > self.budget {
+            described.remove("outputSchema");
+        }
         described.insert("name", json!(name));
         described.insert("tool", json!(runner(writes)));
         Ok(RawJson::from(described).parse()?)
@@ -158,6 +178,7 @@ impl SearchDirectory {
             Err(Error::new("The operation has just changed. Call it again."))
         };
         Tool::new(runner(writes), refuse)
+            .description(about_runner(writes))
             .input_schema(run_schema(&format!("As {DESCRIBE} gives them")))
     }
 }
@@ -184,11 +205,8 @@ impl Directory for SearchDirectory {
         let search = Tool::new(FIND, search).description(about).args(find_arguments()).blocking();
         let describe = Tool::new(DESCRIBE, describe).args(describe_arguments());
         let describe = describe.description("Get the arguments of an operation.");
-        let read = self.runner_tool(false).description("Run an operation that only reads.");
-        let write = self
-            .runner_tool(true)
-            .description("Run an operation that creates, changes or deletes.");
-        // What it runs needs a writable server or a rule, so it needs neither itself.
+        let (read, write) = (self.runner_tool(false), self.runner_tool(true));
+        // `destructive()` would hide it from a server that is not writable, where a rule can still allow a write.
         let write =
             write.member("annotations", json!({ "readOnlyHint": false, "destructiveHint": true }));
         Group::new()
@@ -204,7 +222,12 @@ impl Directory for SearchDirectory {
 
     /// A reply that was cut names this tool.
     fn stays_listed(&self, name: &str) -> bool {
-        name.ends_with(READ_MORE)
+        name.strip_suffix(READ_MORE)
+            .is_some_and(|prefix| prefix.is_empty() || prefix.ends_with('_'))
+    }
+
+    fn subject(&self, tool: &str, arguments: &RawJson) -> Option<String> {
+        arguments.get("name").filter(|_| tool != FIND)?.parse().ok()
     }
 
     fn redirect(&self, tool: &str, arguments: &RawJson, listed: &ListedTools) -> Option<Redirect> {
@@ -217,9 +240,10 @@ impl PrefixedApi {
         format!("{}{name}", self.prefix)
     }
 
-    /// Whether the caller has the tool that runs its operations of this kind.
-    fn runs(&self, writes: bool, listed: &ListedTools) -> bool {
-        listed.get(&self.tool(runner(writes))).is_some()
+    /// The tool that runs its operations of this kind, unless another source has taken that name.
+    fn runner<'a>(&self, writes: bool, listed: &'a ListedTools) -> Option<ListedTool<'a>> {
+        let tool = listed.find(&self.tool(runner(writes)))?;
+        (tool.source() == Some(&self.source)).then_some(tool)
     }
 }
 
@@ -251,10 +275,12 @@ impl Index {
 
     /// Says for each position whether the caller is shown what is there.
     fn permitted(&self, listed: &ListedTools, context: &Context) -> Vec<bool> {
+        let shows = |tool: Option<ListedTool<'_>>| tool.is_some_and(|tool| listed.shows(tool));
         let mut permitted =
-            Vec::from_iter(self.tools.iter().map(|tool| listed.get(&tool.name).is_some()));
+            Vec::from_iter(self.tools.iter().map(|tool| shows(listed.find(&tool.name))));
         for api in &self.apis {
-            let [can_read, can_write] = [false, true].map(|writes| api.runs(writes, listed));
+            let [can_read, can_write] =
+                [false, true].map(|writes| shows(api.runner(writes, listed)));
             let operations = api.service.operations().iter().zip(api.service.permitted(context));
             permitted.extend(operations.map(|(operation, is_shown)| {
                 is_shown && if operation.writes { can_write } else { can_read }

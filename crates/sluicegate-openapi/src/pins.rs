@@ -7,11 +7,11 @@ use crate::description::Description;
 use crate::operation::Operation;
 use crate::tree::Tree;
 use serde_json::{Value, json};
-use sluicegate_rules::Offer;
+use sluicegate_rules::Definitions;
 use std::collections::{HashMap, HashSet};
 
-pub(crate) fn offer(description: &Description, operations: &[Operation]) -> Offer {
-    let mut offer = Offer::default();
+pub(crate) fn offer(description: &Description, operations: &[Operation]) -> Definitions {
+    let mut offer = Definitions::default();
     offer.instructions = Some(description.title().to_owned());
     for operation in operations {
         let [own, of_path] = &operation.written;
@@ -46,7 +46,7 @@ pub(crate) fn offer(description: &Description, operations: &[Operation]) -> Offe
 }
 
 /// The operations that are new or have changed, or that refer to something that is or has.
-pub(crate) fn unpinned<'a>(offer: &'a Offer, pins: &Offer) -> Vec<&'a str> {
+pub(crate) fn unpinned<'a>(offer: &'a Definitions, pins: &Definitions) -> Vec<&'a str> {
     let mut users = HashMap::<&str, Vec<&str>>::new();
     let mut found = Vec::new();
     for (name, definition) in &offer.definitions {

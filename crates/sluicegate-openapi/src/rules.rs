@@ -43,23 +43,25 @@ pub(crate) fn apply(
             it.location != Location::Header
                 || !is_fixed_header(&it.wire.replace('_', "-")) && !is_fixed_header(&it.wire)
         });
-        let mut sent_as = HashMap::new();
+        let mut item = ItemInfo {
+            name: operation.name.clone(),
+            is_resource: false,
+            tags: operation.tags.clone(),
+            may_write: operation.writes,
+            arguments: Vec::new(),
+        };
+        let (mut sent_as, mut in_whole_body) = (HashMap::new(), Vec::new());
         if rules.fixes_arguments() {
+            in_whole_body = operation.plan_fixed_body(&item, rules, description);
             let bodies = operation.shown_bodies(description);
             for argument in operation.parameters.iter().chain(bodies.iter().flatten()) {
                 sent_as.insert(argument.name.clone(), argument.wire.clone());
             }
         }
-        let mut arguments = Vec::from_iter(sent_as.keys().cloned());
-        arguments.sort();
-        let item = ItemInfo {
-            name: operation.name.clone(),
-            is_resource: false,
-            tags: operation.tags.clone(),
-            may_write: operation.writes,
-            arguments,
-        };
+        item.arguments.extend(sent_as.keys().cloned());
+        item.arguments.sort();
         operation.rules = Some(rules.apply(&item, &sent_as));
+        item.arguments.extend(in_whole_body);
         items.push(item);
     }
     rules.verify_matches(&items)?;
@@ -75,15 +77,18 @@ pub(crate) fn admit(
     let Some(rules) = &operation.rules else { return Ok(None) };
     let (caller, mut tape) = (Requester::of(context), Tape::new());
     rules.admit(caller)?;
-    if !rules.reads_arguments() {
-        return Ok(None);
+    let mut fixed = None;
+    if rules.reads_arguments() {
+        let sent = tape.read(arguments.get().as_bytes(), MAX_DEPTH).map_err(Error::arguments)?;
+        fixed = rules.fix(caller, sent)?.map(RawValue::from_string).transpose()?;
     }
-    let sent = tape.read(arguments.get().as_bytes(), MAX_DEPTH).map_err(Error::arguments)?;
-    Ok(rules.fix(caller, sent)?.map(RawValue::from_string).transpose()?)
+    let Some(body) = &operation.fixed_body else { return Ok(fixed) };
+    let arguments = fixed.unwrap_or_else(|| arguments.to_owned());
+    Ok(Some(body.fix(&arguments.into(), caller)?.parse()?))
 }
 
 /// Judges a call whose arguments have been checked, adds its fixed headers, and has it approved.
-pub(crate) async fn clear(
+pub(crate) async fn authorize(
     rules: &AppliedRules,
     call: &Call<'_>,
     mut request: Request,
@@ -94,7 +99,7 @@ pub(crate) async fn clear(
     for header in rules.headers() {
         request = request.header(&header.name, &header.header_value(caller)?);
     }
-    if !rules.reads_arguments() && !rules.needs_approval() {
+    if !rules.reads_arguments() && !rules.needs_approval() && operation.fixed_body.is_none() {
         return Ok(request);
     }
     refuse_shadowing(call, caller)?;

@@ -52,6 +52,11 @@ impl AppliedRules {
         self.fixed.iter().any(|fixed| fixed.name == argument)
     }
 
+    /// The schema of an object, without the properties that the operator sets.
+    pub fn without_fixed(&self, schema: &RawJson) -> RawJson {
+        output::without_properties(schema, &|name| self.is_fixed(name))
+    }
+
     /// The headers that the operator sets.
     pub fn headers(&self) -> &[Fixed] {
         &self.headers

@@ -4,13 +4,15 @@
 //! them, or in JSON that is broken, is withheld whole.
 
 use crate::text::fold;
-use base64::prelude::{BASE64_STANDARD, Engine};
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use regex::Regex;
 use serde::de::IgnoredAny;
 use sluicegate_wire::json::{Node, ObjectWriter, Tape, View, write_array, write_text};
 
 const WITHHELD: &str =
     "[Withheld: this text names a hidden field, and is not JSON from which that could be removed.]";
+const NOT_BASE64: &str =
+    "[Withheld: this is not base64, so it could not be searched for hidden fields.]";
 const MAX_DEPTH: usize = 128;
 /// How many times JSON may be wrapped in a string inside JSON.
 const MAX_WRAPPINGS: usize = 4;
@@ -91,8 +93,13 @@ impl HiddenFields {
 
     /// Like [`in_text`](Self::in_text), for bytes in base64.
     pub(crate) fn in_blob(&self, blob: &str) -> Option<String> {
-        let bytes = BASE64_STANDARD.decode(blob).ok()?;
-        Some(BASE64_STANDARD.encode(self.in_text(&String::from_utf8_lossy(&bytes))?))
+        // Clients also read it with line breaks, with no padding, and in the alphabet of URLs.
+        let plain = blob.replace(['\r', '\n', ' ', '\t'], "").replace('-', "+").replace('_', "/");
+        let cleaned = match BASE64_STANDARD_NO_PAD.decode(plain.trim_end_matches('=')) {
+            Ok(bytes) => self.in_text(&String::from_utf8_lossy(&bytes))?,
+            Err(_) => NOT_BASE64.into(),
+        };
+        Some(BASE64_STANDARD.encode(cleaned))
     }
 
     /// Like [`in_text`](Self::in_text), for one JSON value. The error is the text to give instead,
@@ -125,22 +132,26 @@ struct Remover<'a> {
     fields: &'a HiddenFields,
     /// The folded names that lead to the value at hand.
     path: String,
+    /// Where in `path` the names begin of JSON that has other text around it. That text may name its parent.
+    fragment_start: Option<usize>,
     wrappings: usize,
     changes: usize,
 }
 
 impl<'a> Remover<'a> {
     fn new(fields: &'a HiddenFields) -> Self {
-        Self { fields, path: String::new(), wrappings: 0, changes: 0 }
+        Self { fields, path: String::new(), fragment_start: None, wrappings: 0, changes: 0 }
     }
 
     fn text(&mut self, text: &str) -> Option<String> {
         if !self.fields.mention.is_match(text) {
             return None;
         }
+        let outer_fragment = self.fragment_start;
         self.wrappings += 1;
         let cleaned = self.clean_text(text).unwrap_or_else(|notice| Some(notice.into()));
         self.wrappings -= 1;
+        self.fragment_start = outer_fragment;
         cleaned
     }
 
@@ -152,6 +163,9 @@ impl<'a> Remover<'a> {
         let mut has_changed = false;
         while !rest.is_empty() {
             let (before, json, after) = split_at_json(rest);
+            if json.len() < text.trim().len() {
+                self.fragment_start = Some(self.path.len());
+            }
             let rewritten = if json.is_empty() { None } else { self.json(json, false)? };
             has_changed |= rewritten.is_some();
             cleaned.extend([before, rewritten.as_deref().unwrap_or(json)]);
@@ -204,7 +218,11 @@ impl<'a> Remover<'a> {
         }
         let length = self.path.len();
         self.path.extend([".", &fold(name)]);
-        if self.fields.paths.iter().any(|path| self.path.ends_with(path)) {
+        let in_fragment = self.fragment_start.map(|start| &self.path[start..]);
+        let is_hidden = |path: &String| {
+            self.path.ends_with(path) || in_fragment.is_some_and(|tail| path.ends_with(tail))
+        };
+        if self.fields.paths.iter().any(is_hidden) {
             self.changes += 1;
         } else {
             self.write(object.escaped_key(name), value, false);

@@ -32,7 +32,7 @@ mod text;
 
 pub use applied::AppliedRules;
 pub use fixed::{Fixed, FixedValue};
-pub use pins::{Offer, Pinning};
+pub use pins::{Definitions, Pinning};
 pub use set::{RuleSet, UnmatchedRule};
 pub use settings::{Rule, RuleSettings, inline_table};
 pub use text::{fold, visible};

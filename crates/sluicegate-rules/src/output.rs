@@ -3,6 +3,7 @@
 use crate::hidden::HiddenFields;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+use sluicegate::rules::root_parts;
 use sluicegate::{Block, Content, Output, Relayed, ResourceContents, ToolResult};
 use sluicegate_wire::{RawJson, RawObject};
 
@@ -14,16 +15,8 @@ pub(crate) fn listed(
 ) -> Option<RawJson> {
     let mut members = definition.object()?;
     let is_open = |name: Option<String>| !name.is_some_and(|name| is_fixed(&name));
-    if let Some(mut schema) = members.get("inputSchema").and_then(RawJson::object) {
-        if let Some(properties) = schema.get("properties").and_then(RawJson::object) {
-            let mut kept = RawObject::default();
-            for (name, property) in properties.iter().filter(|(name, _)| !is_fixed(name)) {
-                kept.insert(name.to_owned(), property.clone());
-            }
-            schema.insert("properties", kept);
-        }
-        retain_items(&mut schema, "required", |name| is_open(name.parse().ok()));
-        members.insert("inputSchema", schema);
+    if let Some(schema) = members.get("inputSchema") {
+        members.insert("inputSchema", without_properties(schema, &is_fixed));
     }
     retain_items(&mut members, "arguments", |argument| {
         is_open(argument.object().and_then(|argument| argument.parse("name")))
@@ -34,6 +27,43 @@ pub(crate) fn listed(
         members.insert("outputSchema", schema);
     }
     Some(members.into())
+}
+
+/// The schema of an object, without some of that object's own properties.
+pub(crate) fn without_properties(schema: &RawJson, is_left_out: &dyn Fn(&str) -> bool) -> RawJson {
+    let remove = |part: &mut RawObject| {
+        if let Some(properties) = part.get("properties").and_then(RawJson::object) {
+            let mut kept = RawObject::default();
+            for (name, property) in properties.iter().filter(|(name, _)| !is_left_out(name)) {
+                kept.insert(name.to_owned(), property.clone());
+            }
+            part.insert("properties", kept);
+        }
+        retain_items(part, "required", |name| {
+            !name.parse().is_ok_and(|name: String| is_left_out(&name))
+        });
+    };
+    let mut edited = schema.clone();
+    for pointer in root_parts(&schema.parse().unwrap_or_default()) {
+        let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
+        edited = edit_at(&edited, &Vec::from_iter(keys), &remove).unwrap_or(edited);
+    }
+    edited
+}
+
+/// A copy in which the object at `path` is edited. It is `None` if there is no object there.
+fn edit_at(json: &RawJson, path: &[String], edit: &dyn Fn(&mut RawObject)) -> Option<RawJson> {
+    if let (Some(mut items), [index, rest @ ..]) = (json.array(), path) {
+        let item = items.get_mut(index.parse::<usize>().ok()?)?;
+        *item = edit_at(item, rest, edit)?;
+        return Some(RawJson::from_iter(items));
+    }
+    let mut object = json.object()?;
+    match path {
+        [] => edit(&mut object),
+        [key, rest @ ..] => object.insert(key.clone(), edit_at(object.get(key)?, rest, edit)?),
+    }
+    Some(object.into())
 }
 
 fn retain_items(object: &mut RawObject, name: &'static str, keeps: impl Fn(&RawJson) -> bool) {

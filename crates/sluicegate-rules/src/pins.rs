@@ -9,7 +9,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Offer {
+pub struct Definitions {
     /// A server's instructions, or an API's title.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instructions: Option<String>,
@@ -33,5 +33,5 @@ pub enum Pinning {
     /// All of it is served, and it is kept to be pinned.
     Recording,
     /// Whatever differs from this is withheld.
-    To(Arc<Offer>),
+    To(Arc<Definitions>),
 }

@@ -94,6 +94,7 @@ mod session;
 mod shutdown;
 mod signals;
 pub mod store;
+mod subscriber;
 mod subscriptions;
 mod system;
 mod tasks;
@@ -141,6 +142,7 @@ pub use sluicegate_wire::{
     Output, PromptMessage, PromptResult, RawJson, RawObject, Relayed, ResourceContents,
     ResourceResult, Revision, Role, RpcError, ToolResult,
 };
+pub use subscriber::Subscriber;
 pub use tasks::Task;
 pub use transport::{engine, stdio};
 pub use untrusted::{Source, Untrusted, truncate};

@@ -10,6 +10,7 @@ use crate::caller::CallerKey;
 use crate::error::Result;
 use crate::log::ThrottledLog;
 use crate::store::{Storage, Table};
+use crate::subscriber::Subscriber;
 use crate::time::unix_millis;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::FutureExt;
@@ -65,6 +66,8 @@ pub(crate) enum Change {
     Resources,
     /// The resource at this URI.
     Updated(Arc<str>),
+    /// The same, for one subscriber alone.
+    UpdatedFor(Arc<str>, Subscriber),
 }
 
 /// What a [`Waiter`] waits for, besides the closing of its address.

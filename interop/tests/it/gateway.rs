@@ -44,6 +44,38 @@ async fn an_older_servers_question_is_answered_through_another_replica() {
     assert_has(second.request("tools/call", &params).await.unwrap(), "Name: Ada");
 }
 
+/// It asks for roots as it starts, when the gateway has no client to ask.
+#[tokio::test]
+async fn the_filesystem_server_starts_on_stdio_and_gets_its_clients_roots() {
+    let folder = tempfile::tempdir().unwrap();
+    let (root, programs) =
+        (folder.path().display(), built("../programs/scripts/node_modules/.bin"));
+    let server = programs.join("mcp-server-filesystem").display().to_string();
+    for revision in [sluicegate::Revision::V2025_11_25, sluicegate::Revision::V2026_07_28] {
+        let gateway =
+            sluicegate_client::Command::new(built("sluicegate")).args(["serve", "--", &server]);
+        let roots = json!({ "roots": [{ "uri": format!("file://{root}") }] });
+        let client = sluicegate_client::Client::command(gateway)
+            .revision(revision)
+            .capability("roots", json!({}));
+        let client = client
+            .on_question(move |_| std::future::ready(Ok((&roots).into())))
+            .connect()
+            .await
+            .unwrap();
+        // The server takes up its roots in the background, and says nothing when it has.
+        let mut allowed = String::new();
+        for _ in 0..100 {
+            allowed = client.call("list_allowed_directories", json!({})).await.unwrap().text();
+            if allowed.contains(&root.to_string()) {
+                break;
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+        assert_has(allowed, &root.to_string());
+    }
+}
+
 #[tokio::test]
 async fn official_clients_work_with_five_systems_at_one_address() {
     let (gitea, port, site) = Gitea::with_users().await;

@@ -31,6 +31,9 @@ pub(super) struct Entry {
     include_tools: Option<Vec<String>>,
     #[serde(alias = "disabledTools", alias = "disabled_tools")]
     exclude_tools: Vec<String>,
+    /// Why it could not be read.
+    #[serde(skip)]
+    pub(super) problem: Option<String>,
     #[serde(flatten)]
     unknown: BTreeMap<String, Value>,
 }
@@ -67,8 +70,7 @@ pub(super) fn entries(file: &Value, path: &Path) -> Result<BTreeMap<String, Entr
     let is_geminis = std::path::absolute(path)?.parent().is_some_and(|it| it.ends_with(".gemini"));
     let mut entries = BTreeMap::new();
     for (name, entry) in lists.into_iter().flatten() {
-        let mut entry =
-            Entry::deserialize(entry).map_err(|error| Error::new(format!("{name}: {error}")))?;
+        let mut entry = Entry::read(entry);
         for value in entry.env.values_mut().chain(entry.headers.values_mut()) {
             if is_geminis && let Value::String(text) = value {
                 *text = with_braces(text);
@@ -101,6 +103,15 @@ pub(super) fn scalar(value: &Value) -> Result<String> {
 }
 
 impl Entry {
+    fn read(entry: &Value) -> Self {
+        let mut entry = entry.clone();
+        if let Value::Object(members) = &mut entry {
+            members.retain(|_, value| !value.is_null());
+        }
+        Self::deserialize(&entry)
+            .unwrap_or_else(|error| Self { problem: Some(error.to_string()), ..Self::default() })
+    }
+
     pub(super) fn is_off(&self) -> bool {
         self.disabled || self.enabled == Some(false)
     }
@@ -139,6 +150,9 @@ impl Entry {
     }
 
     fn resolve(&self, workspace: &Path) -> Result<McpSource> {
+        if let Some(problem) = &self.problem {
+            return Err(Error::new(problem.clone()));
+        }
         let expand = |text: &str| expand(text, workspace);
         let scalar = |value: &Value| expand(&scalar(value)?);
         let mut settings = McpSettings { sse: self.is_sse()?, ..McpSettings::default() };

@@ -33,7 +33,8 @@ pub fn import(path: &Path) -> Result<Imported> {
     let entries = file.and_then(|file| client_file::entries(&file, path));
     let (workspace, mut imported) = (client_file::workspace_of(path)?, Imported::default());
     for (name, entry) in entries.map_err(|error| in_file(path, &error))? {
-        let mut table = Table { workspace: &workspace, text: String::new(), problem: None };
+        let mut table =
+            Table { workspace: &workspace, text: String::new(), problem: entry.problem.clone() };
         table.text = format!("[sources.{}]\n", toml_key(&name));
         table.add(&entry);
         imported.notes.extend(entry.unknown_keys().map(|note| format!("{name}: {note}")));

@@ -11,6 +11,7 @@ pub use import::{Imported, import, toml_string};
 pub(crate) use mcp::{Address, McpSource, Place};
 pub use mcp::{McpSettings, Text};
 pub use toml_file::{file_schema, file_settings};
+pub(crate) use variables::variable_name;
 
 use crate::lock::Lock;
 use crate::names;

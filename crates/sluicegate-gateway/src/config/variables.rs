@@ -27,7 +27,7 @@ pub(super) fn expand_paths(text: &str, workspace: &Path) -> Result<String> {
 pub(super) fn sole_variable(text: &str) -> Option<String> {
     let variable = text.strip_prefix("${")?.strip_suffix('}').filter(|name| !name.contains('}'))?;
     if let Some(id) = variable.strip_prefix("input:") {
-        return Some(input_variable(id));
+        return Some(variable_name("INPUT", id));
     }
     let name = variable.strip_prefix("env:").unwrap_or(variable);
     let is_plain = !name.is_empty() && name.chars().all(is_in_name);
@@ -73,14 +73,15 @@ fn path(variable: &str, workspace: &Path) -> Option<PathBuf> {
     }
 }
 
-fn input_variable(id: &str) -> String {
-    let id = id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    format!("SLUICEGATE_INPUT_{id}")
+/// The environment variable of this kind for a name, as in `SLUICEGATE_INPUT_API_KEY`.
+pub(crate) fn variable_name(kind: &str, name: &str) -> String {
+    let name = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    format!("SLUICEGATE_{kind}_{name}")
 }
 
 fn environment(variable: &str) -> Result<String> {
     if let Some(id) = variable.strip_prefix("input:") {
-        let name = input_variable(id);
+        let name = variable_name("INPUT", id);
         let missing = format!("nobody can be asked for ${{{variable}}}, so set {name}");
         return std::env::var(&name).ok().explain(missing);
     }

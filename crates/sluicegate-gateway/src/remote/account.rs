@@ -21,7 +21,7 @@ pub(super) struct Account {
     last_listings: Mutex<LruCache<CallerKey, Arc<Listing>>>,
 }
 
-pub(super) enum Offer {
+pub(super) enum CallerListing {
     Listing(Arc<Listing>),
     /// The source lists nothing without a token, so one tool stands in for all of its own.
     LinkTool(Group),
@@ -69,7 +69,7 @@ impl Account {
         &self,
         context: &Context,
         list: impl Fn() -> F,
-    ) -> Result<Offer> {
+    ) -> Result<CallerListing> {
         let (subject, mut refused) = (context.subject(), None);
         while let Some(token) = self.tokens.stored(context, refused.as_ref()).await? {
             match list().await {
@@ -85,16 +85,16 @@ impl Account {
                 listing => {
                     let listing = listing?;
                     self.last_listings.lock().insert(context.caller_key(), listing.clone());
-                    return Ok(Offer::Listing(listing));
+                    return Ok(CallerListing::Listing(listing));
                 }
             }
         }
         if subject.is_empty() || subject == self.link_tool {
-            return Ok(Offer::LinkTool(self.link_tool(refused)));
+            return Ok(CallerListing::LinkTool(self.link_tool(refused)));
         }
         let last = self.last_listings.lock().get(&context.caller_key()).cloned();
         match last {
-            Some(listing) => Ok(Offer::Listing(listing)),
+            Some(listing) => Ok(CallerListing::Listing(listing)),
             // Only a running tool can put a question, so here `ask` fails with the plain link.
             None => self.tokens.ask(context, refused.as_ref()).await.and(Err(self.still_refused())),
         }

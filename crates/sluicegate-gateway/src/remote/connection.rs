@@ -4,12 +4,13 @@
 //! while that is the only one in flight. Here is what else must hold on a process that callers share.
 
 use parking_lot::Mutex;
-use sluicegate::{Ask, CallerKey, Context, Revision};
+use sluicegate::{Ask, CallerKey, Context, RelayRequest, Revision};
 use sluicegate_client::Client;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
+use tokio::sync::Notify;
 
 /// For this long, a call that was given up may still be the cause of a question.
 const QUARANTINE: Duration = Duration::from_mins(10);
@@ -17,9 +18,25 @@ const QUARANTINE: Duration = Duration::from_mins(10);
 pub(super) struct Connection {
     pub(super) client: Client,
     pub(super) revision: Revision,
-    pub(super) audience: Arc<Mutex<Audience<Ask>>>,
+    pub(super) audience: Arc<Mutex<Audience<CallInFlight>>>,
+    pub(super) roots: Arc<RootsRequest>,
     /// Whether it has answered a call, so that its end does not count as a failure to start.
     pub(super) has_served: AtomicBool,
+}
+
+/// How a call is sent a question or a log message that does not name it.
+#[derive(Clone)]
+pub(super) struct CallInFlight {
+    pub(super) ask: Ask,
+    pub(super) request: RelayRequest,
+}
+
+/// Many older servers ask for roots as they start, when there is no client to ask.
+#[derive(Default)]
+pub(super) struct RootsRequest {
+    /// Whether the source was last told that there are none, for want of a call.
+    pub(super) is_outstanding: AtomicBool,
+    pub(super) answered: Notify,
 }
 
 /// Tells callers apart as finely as can be done: by identity or credential, address and session.
@@ -108,7 +125,7 @@ impl<T: Clone> Audience<T> {
         }
     }
 
-    /// Who gets a question that came during several calls. With one client, any of its calls will do.
+    /// Who gets a question or a log message that came during several calls. With one client, any of its calls will do.
     pub(super) fn newest_call(&self) -> Option<T> {
         self.in_flight.values().next_back().filter(|_| self.users == Users::OneClient).cloned()
     }

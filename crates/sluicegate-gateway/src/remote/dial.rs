@@ -1,6 +1,6 @@
 //! Starts or reaches a source, with the credentials that are named for it and no others.
 
-use super::connection::{Audience, Connection};
+use super::connection::{Audience, CallInFlight, Connection, RootsRequest};
 use crate::config::{Address, McpSource, Place};
 use crate::controls::Controls;
 use crate::host::{Shared, log};
@@ -12,6 +12,7 @@ use sluicegate::http::header::AUTHORIZATION;
 use sluicegate::{Ask, Result, RpcError, egress};
 use sluicegate_client::{Client, ClientBuilder, Command, Question, RawJson, Skipped};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) const APPS: &str = "io.modelcontextprotocol/ui";
 
@@ -66,26 +67,51 @@ impl Dialer {
             || !matches!(self.settings.address, Address::Command { takes_roots: false, .. })
     }
 
+    /// A source's words without the credentials that it may quote, cut to a line's length.
+    pub(super) fn conceal(&self, message: &str, of_caller: &[String]) -> String {
+        let configured = match &self.settings.address {
+            Address::Command { env, .. } => Vec::from_iter(env.iter().map(|(_, value)| &**value)),
+            Address::Url { url, headers, .. } => {
+                let tokens = headers.iter().filter_map(|(_, value)| value.rsplit(' ').next());
+                tokens.chain(url.query()).chain([url.path()]).collect()
+            }
+        };
+        let mut message = message.to_owned();
+        for secret in configured.into_iter().filter(|secret| secret.len() >= 8) {
+            message = message.replace(secret, "[hidden]");
+        }
+        for secret in of_caller {
+            message = egress::mask(message, without_scheme(secret)).into_owned();
+        }
+        format!("{message:.400}")
+    }
+
     /// `credentials` holds a caller's value for each credential, and then for each claim.
     pub(super) async fn connect(
         &self,
         credentials: &[String],
         sandbox: Option<&Sandbox>,
     ) -> sluicegate_client::Result<Connection> {
-        let audience = Audience::<Ask>::new(self.shared.host.flags.behind_gateway);
-        let audience = Arc::new(Mutex::new(audience));
-        let (asked, logger, skipper) = (audience.clone(), self.name.clone(), self.name.clone());
-        let takes_roots = self.takes_roots();
+        let audience = Audience::<CallInFlight>::new(self.shared.host.flags.behind_gateway);
+        let (audience, roots) = (Arc::new(Mutex::new(audience)), Arc::new(RootsRequest::default()));
+        let (takes_roots, asked, asked_for_roots) =
+            (self.takes_roots(), audience.clone(), roots.clone());
+        let (readers, logger, skipper) = (audience.clone(), self.name.clone(), self.name.clone());
         // An older server hears of capabilities once, before any caller is known.
         let mut client = self
             .client(credentials, sandbox)
             .name("sluicegate", env!("CARGO_PKG_VERSION"))
             .capability("sampling", json!({ "tools": {} }))
             .capability("extensions", json!({ APPS: apps_settings() }))
-            .on_question(move |question| answer(asked.lock().newest_call(), question, takes_roots))
+            .on_question(move |question| {
+                let call = asked.lock().newest_call().map(|call| call.ask);
+                answer_any(call, question, takes_roots, asked_for_roots.clone())
+            })
             .on_notification(move |notification| {
-                if let Some(message) = notification.log() {
-                    log(&logger, format_args!("{:.2000}", message.data));
+                let Some(message) = notification.log() else { return };
+                match (readers.lock().newest_call(), notification.params.parse()) {
+                    (Some(call), Ok(params)) => call.request.log(message.level, params),
+                    _ => log(&logger, format_args!("{:.2000}", message.data)),
                 }
             })
             .on_skipped(move |skipped| {
@@ -100,10 +126,16 @@ impl Dialer {
             client = client.mask(without_scheme(token));
         }
         if takes_roots {
-            client = client.capability("roots", json!({}));
+            client = client.capability("roots", json!({ "listChanged": true }));
         }
         let client = client.connect().await?;
-        Ok(Connection { revision: client.revision(), client, audience, has_served: false.into() })
+        Ok(Connection {
+            revision: client.revision(),
+            client,
+            audience,
+            roots,
+            has_served: false.into(),
+        })
     }
 
     fn client(&self, credentials: &[String], sandbox: Option<&Sandbox>) -> ClientBuilder {
@@ -191,6 +223,29 @@ fn without_scheme(credential: &str) -> &str {
     }
 }
 
+/// Like [`answer`], for a question that came outside any one call.
+async fn answer_any(
+    call: Option<Ask>,
+    question: Question,
+    takes_roots: bool,
+    roots: Arc<RootsRequest>,
+) -> Result<RawJson, RpcError> {
+    if question.method != "roots/list" {
+        return answer(call, question, takes_roots).await;
+    }
+    roots.is_outstanding.store(call.is_none(), Relaxed);
+    if call.is_none() {
+        return Ok(no_roots());
+    }
+    let answer = answer(call, question, takes_roots).await;
+    roots.answered.notify_waiters();
+    answer
+}
+
+fn no_roots() -> RawJson {
+    json!({ "roots": [] }).into()
+}
+
 /// Puts an older server's question to a call, or refuses it if there is none that may see it.
 pub(super) async fn answer(
     call: Option<Ask>,
@@ -216,7 +271,7 @@ pub(super) async fn relay(
     takes_roots: bool,
 ) -> Result<RawJson> {
     if method == "roots/list" && !takes_roots {
-        return Ok(json!({ "roots": [] }).into());
+        return Ok(no_roots());
     }
     let params = if *params == RawJson::NULL { RawJson::EMPTY } else { params.clone() };
     Ok(call.relay(key, method, params).await?.into())

@@ -1,6 +1,6 @@
 //! Sends one caller's request to a source, and relays what comes back, in any pair of eras.
 
-use super::connection::{Connection, Owner};
+use super::connection::{CallInFlight, Connection, Owner};
 use super::dial::{Dialer, answer, relay};
 use super::failure::ForwardError;
 use super::link::Link;
@@ -18,6 +18,9 @@ const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
 const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 
+/// How long a call waits for its source to ask for roots again, and for the answer.
+const ROOTS_WAIT: Duration = Duration::from_secs(2);
+
 /// One request on one connection.
 pub(super) struct Forwarding<'a> {
     dialer: &'a Dialer,
@@ -27,10 +30,10 @@ pub(super) struct Forwarding<'a> {
     /// A completion cannot ask.
     ask: Option<Ask>,
     /// Its number in the connection's audience.
-    seat: Option<u64>,
+    audience_id: Option<u64>,
     meta: RawObject,
     /// Whether the source has begun work on it.
-    pub(super) was_taken_up: AtomicBool,
+    pub(super) has_started: AtomicBool,
     /// Whether the source has ended work on it.
     is_over: bool,
 }
@@ -46,9 +49,12 @@ impl<'a> Forwarding<'a> {
         let ask = Ask::from_context(&request.context).ok();
         let is_older = !connection.revision.is_stateless();
         let shares_logs = dialer.settings.is_command() && request.log_level().is_some();
-        let seat = ask.as_ref().filter(|_| is_older || shares_logs).map(|ask| {
+        let audience_id = ask.as_ref().filter(|_| is_older || shares_logs).map(|ask| {
             let owner = (!link.is_private).then(|| Owner::of(&request.context));
-            connection.audience.lock().enter(owner, ask.clone())
+            connection
+                .audience
+                .lock()
+                .enter(owner, CallInFlight { ask: ask.clone(), request: request.clone() })
         });
         // An older server waits for its answer, so this call must still be here to give it.
         if is_older && let Some(ask) = &ask {
@@ -65,9 +71,9 @@ impl<'a> Forwarding<'a> {
             request,
             connection,
             ask,
-            seat,
+            audience_id,
             meta,
-            was_taken_up: false.into(),
+            has_started: false.into(),
             is_over: false,
         };
         if connection.revision.is_stateless() {
@@ -89,7 +95,10 @@ impl<'a> Forwarding<'a> {
             declared.remove("roots");
         }
         if follows_tasks {
-            declared.insert("extensions", json!({ ServerDescription::TASKS: {} }));
+            let mut extensions =
+                declared.get("extensions").and_then(RawJson::object).unwrap_or_default();
+            extensions.insert(ServerDescription::TASKS, RawJson::EMPTY);
+            declared.insert("extensions", extensions);
         }
         self.meta.insert(CAPABILITIES, declared);
     }
@@ -114,6 +123,9 @@ impl<'a> Forwarding<'a> {
         params: RawObject,
         needs_task: bool,
     ) -> Result<Relayed, ForwardError> {
+        if self.connection.roots.is_outstanding.load(Relaxed) {
+            Box::pin(self.offer_roots()).await;
+        }
         if needs_task && !self.connection.revision.is_stateless() {
             return Box::pin(self.run_older_task(params)).await;
         }
@@ -130,12 +142,26 @@ impl<'a> Forwarding<'a> {
         }
     }
 
+    /// Has a source that asked for roots before it had a client ask again, now that it has one.
+    async fn offer_roots(&self) {
+        let Connection { client, audience, roots, .. } = self.connection;
+        let has_roots = self.request.context.client_capabilities()["roots"].is_object();
+        let can_be_asked = self.dialer.takes_roots() && audience.lock().newest_call().is_some();
+        if has_roots && can_be_asked && roots.is_outstanding.swap(false, Relaxed) {
+            let answered = roots.answered.notified();
+            _ = client.notify("notifications/roots/list_changed", RawJson::EMPTY).await;
+            _ = tokio::time::timeout(ROOTS_WAIT, answered).await;
+            // Nothing says when the source has taken them up, so it gets a moment for that.
+            tokio::time::sleep(ROOTS_WAIT / 20).await;
+        }
+    }
+
     fn is_refused_without_tasks(&self, error: &sluicegate_client::Error) -> bool {
         let needs_tasks = |data: &Value| {
             data["requiredCapabilities"]["extensions"][ServerDescription::TASKS].is_object()
         };
         !self.request.context.revision().is_stateless()
-            && !self.was_taken_up.load(Relaxed)
+            && !self.has_started.load(Relaxed)
             && error.rpc().and_then(|rpc| rpc.data.as_deref()).is_some_and(needs_tasks)
     }
 
@@ -181,7 +207,7 @@ impl<'a> Forwarding<'a> {
                     event = exchange.next() => event?,
                 },
             };
-            self.was_taken_up.store(true, Relaxed);
+            self.has_started.store(true, Relaxed);
             match event {
                 Event::Result(result) => return self.checked(result),
                 Event::Notification(notification) => self.show(&notification),
@@ -231,8 +257,8 @@ impl<'a> Forwarding<'a> {
 
 impl Drop for Forwarding<'_> {
     fn drop(&mut self) {
-        if let Some(seat) = self.seat {
-            self.connection.audience.lock().leave(seat, self.is_over, Instant::now());
+        if let Some(audience_id) = self.audience_id {
+            self.connection.audience.lock().leave(audience_id, self.is_over, Instant::now());
         }
     }
 }

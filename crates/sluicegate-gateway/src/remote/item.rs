@@ -64,7 +64,7 @@ impl RemoteItem {
             let mut call =
                 Forwarding::new(&source.dialer, self.is_read_only, request, &link, &connection);
             let outcome = call.run(self.params(request), self.needs_task).await;
-            let may_have_written = !self.is_read_only && call.was_taken_up.load(Relaxed);
+            let may_have_written = !self.is_read_only && call.has_started.load(Relaxed);
             drop(call);
             if !source.settings().is_command() {
                 record_status(request, &outcome);
@@ -90,7 +90,7 @@ impl RemoteItem {
                     if !is_safe_to_repeat {
                         request.record_uncertain_effect();
                     }
-                    let message = format!("{:.400}", error.message());
+                    let message = error.message().to_owned();
                     // After a 401, a linked account would send the call again.
                     let status =
                         error.status().filter(|_| is_safe_to_repeat || source.account.is_none());
@@ -114,7 +114,7 @@ impl RemoteItem {
             request.context.record_effect();
         }
         if request.is_subscribing {
-            link.watch(request.context.subject()).await;
+            link.watch(request.context.subject(), request.context.subscriber()).await;
         }
         Ok(result)
     }

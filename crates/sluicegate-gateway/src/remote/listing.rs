@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use sluicegate::ListKind;
 use sluicegate::rules::ItemRules;
 use sluicegate_client::{Client, Definition, ErrorKind, RawJson, Result};
-use sluicegate_rules::{AppliedRules, Offer};
-use std::collections::HashMap;
+use sluicegate_rules::{AppliedRules, Definitions};
+use sluicegate_wire::json::{Tape, ambiguous_name};
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::{Arc, LazyLock};
 
@@ -18,14 +18,14 @@ pub(crate) struct Listing {
     pub(super) offers_resources: bool,
     /// The gateways that its calls may pass through.
     pub(super) gateways: Vec<String>,
-    /// The lists that could not be had, although the tools could.
+    /// The lists that could not be had, although the tools could, and the items that are left out.
     pub(super) problems: Vec<String>,
     /// Equal for listings with the same items, which then share a catalog.
     pub(super) digest: u64,
     /// The message for a rule of the operator's that matches nothing in this listing.
     pub(crate) mismatch: Option<String>,
     /// The source's definitions, for the lock file. Set only while it is being pinned.
-    pub(crate) offer: Option<Offer>,
+    pub(crate) offer: Option<Definitions>,
 }
 
 #[derive(Clone)]
@@ -66,7 +66,15 @@ impl Listing {
         let (mut items, mut problems) = (Vec::new(), Vec::new());
         for (kind, list) in lists {
             match list {
-                Ok(definitions) => items.extend(adapt(kind, definitions, dialer)),
+                Ok(mut definitions) => {
+                    for odd in definitions.extract_if(.., |definition| is_ambiguous(definition)) {
+                        problems.push(format!(
+                            "{:.100} is left out, because its definition repeats a key",
+                            odd.name()
+                        ));
+                    }
+                    items.extend(adapt(kind, definitions, dialer));
+                }
                 // Many servers declare resources and have no templates.
                 Err(error) if error.code() == Some(-32601) => {}
                 Err(error)
@@ -96,6 +104,11 @@ impl Listing {
         self.items.iter().filter(move |item| item.kind == kind)
     }
 
+    /// The kind and the name or URI of each item, as callers see it.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = (ListKind, String)> {
+        self.items.iter().map(|item| (item.kind, item.key.clone()))
+    }
+
     /// How many tools are offered, and how many are hidden.
     pub(super) fn count_tools(&self, is_writable: bool) -> (usize, usize) {
         let (mut offered, mut hidden) = (0, 0);
@@ -111,21 +124,12 @@ impl Listing {
     }
 }
 
-/// A line for each name or URI that two sources list. Only the first of them is served.
-pub(crate) fn clashes(listings: &[(&str, Arc<Listing>)]) -> Vec<String> {
-    let (mut owners, mut lines) = (HashMap::new(), Vec::new());
-    for (source, listing) in listings {
-        for item in &listing.items {
-            let owner = *owners.entry((item.kind.member(), &item.key)).or_insert(source);
-            if owner != source {
-                lines.push(format!(
-                    "{source}: {:.200} is not served, because {owner} has it too",
-                    item.key
-                ));
-            }
-        }
-    }
-    lines
+/// A pin or a rule might read one of two equal keys, and a client the other.
+fn is_ambiguous(definition: &Definition) -> bool {
+    const MAX_DEPTH: usize = 512;
+    let mut tape = Tape::new();
+    tape.read(definition.json().as_bytes(), MAX_DEPTH)
+        .is_ok_and(|json| ambiguous_name(json).is_some())
 }
 
 fn digest(value: impl Hash) -> u64 {

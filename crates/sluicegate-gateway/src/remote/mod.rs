@@ -21,7 +21,6 @@ mod task;
 mod unlisted;
 
 pub(crate) use dial::{APPS, apps_settings};
-pub(crate) use listing::clashes;
 pub(crate) use provider::RemoteProvider;
 pub(crate) use source::RemoteSource;
 pub(crate) use unlisted::UnlistedProvider;

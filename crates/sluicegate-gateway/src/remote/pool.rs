@@ -48,17 +48,24 @@ impl<T> Pool<T> {
         Some(entry)
     }
 
-    /// Drops the caller's entries whose linked token, the first credential, has been replaced.
-    pub(super) fn drop_outdated(&mut self, current: &Key) {
-        if !self.entries.contains_key(current) {
-            self.entries.retain(|key, _| {
-                key.owner.caller != current.owner.caller
-                    || key.credentials.first() == current.credentials.first()
-            });
+    /// Removes the caller's entries whose linked token, the first credential, has been replaced.
+    pub(super) fn take_outdated(&mut self, current: &Key) -> Vec<(Key, Arc<T>)> {
+        if self.entries.contains_key(current) {
+            return Vec::new();
         }
+        let outdated = self.entries.extract_if(|key, _| {
+            key.owner.caller == current.owner.caller
+                && key.credentials.first() != current.credentials.first()
+        });
+        outdated.map(|(key, (entry, _))| (key, entry)).collect()
     }
 
-    /// Someone who makes up credentials or sessions thus pushes out their own entries first.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Key, &Arc<T>)> {
+        self.entries.iter().map(|(key, (entry, _))| (key, entry))
+    }
+
+    /// The idle entry to end: the oldest of whoever holds most. So someone who makes up credentials or
+    /// sessions pushes out their own entries first.
     fn idle_entry_of_heaviest(&self, newcomer: &Key) -> Option<Key> {
         let mut held = HashMap::from([(newcomer.owner.share, 1_usize)]);
         for key in self.entries.keys() {

@@ -1,6 +1,6 @@
 //! Offers a source's items to each caller.
 
-use super::account::Offer;
+use super::account::CallerListing;
 use super::item::RemoteItem;
 use super::link::Link;
 use super::listing::Listing;
@@ -59,6 +59,7 @@ impl RemoteProvider {
             |link: &Link| link.started + if is_needed { START_WAIT } else { FIRST_LIST_WAIT };
         let link = self.source.link_for(context, deadline).await?;
         link.first_attempt(deadline(&link)).await;
+        link.lists_used.notify_one();
         let view = link.view();
         view.listing.clone().ok_or_else(|| match &view.failure {
             Some(failure) => self.source.explain(failure),
@@ -117,11 +118,13 @@ impl Provider for RemoteProvider {
         let is_needed = self.is_needed_for(context.subject());
         let offer = match &self.source.account {
             Some(account) => account.offer(context, || self.listing(context, is_needed)).await,
-            None => self.listing(context, is_needed).await.map(Offer::Listing),
+            None => self.listing(context, is_needed).await.map(CallerListing::Listing),
         };
         let listing = match offer {
-            Ok(Offer::Listing(listing)) => listing,
-            Ok(Offer::LinkTool(group)) => return Catalog::new(self.for_any_caller(group), context),
+            Ok(CallerListing::Listing(listing)) => listing,
+            Ok(CallerListing::LinkTool(group)) => {
+                return Catalog::new(self.for_any_caller(group), context);
+            }
             Err(error) if is_needed && !self.is_closed_list(context) => return Err(error),
             Err(_) => return Ok(Catalog::default()),
         };

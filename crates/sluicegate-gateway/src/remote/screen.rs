@@ -6,7 +6,7 @@ use crate::controls::describe_unpinned;
 use crate::host::log;
 use sluicegate::ListKind;
 use sluicegate::rules::ItemInfo;
-use sluicegate_rules::{AppliedRules, Offer, Pinning, RuleSet};
+use sluicegate_rules::{AppliedRules, Definitions, Pinning, RuleSet};
 use std::collections::HashMap;
 
 const MISMATCHED: &str =
@@ -58,8 +58,8 @@ fn apply_rules(listing: &mut Listing, rules: &RuleSet, dialer: &Dialer, notes: &
     listing.mismatch = Some(error.to_string());
 }
 
-fn offer(listing: &Listing) -> Offer {
-    let mut offer = Offer::default();
+fn offer(listing: &Listing) -> Definitions {
+    let mut offer = Definitions::default();
     offer.instructions.clone_from(&listing.instructions);
     for (kind, pinned) in
         [(ListKind::Tools, &mut offer.tools), (ListKind::Prompts, &mut offer.prompts)]
@@ -73,7 +73,7 @@ fn offer(listing: &Listing) -> Offer {
 }
 
 /// Returns the names of what it withholds.
-fn withhold_unpinned(listing: &mut Listing, pins: &Offer) -> Vec<String> {
+fn withhold_unpinned(listing: &mut Listing, pins: &Definitions) -> Vec<String> {
     let mut names = Vec::new();
     if listing.instructions.take_if(|text| Some(&*text) != pins.instructions.as_ref()).is_some() {
         names.push("its instructions".to_owned());

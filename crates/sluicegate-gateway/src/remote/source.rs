@@ -7,7 +7,7 @@ use super::link::Link;
 use super::listing::Listing;
 use super::pool::{Key, Pool};
 use super::supervisor::Failure;
-use crate::config::{Address, McpSource};
+use crate::config::{McpSource, variable_name};
 use crate::controls::Controls;
 use crate::host::Shared;
 use crate::status::{SourceStatus, State};
@@ -40,15 +40,40 @@ impl RemoteSource {
         let dialer = Arc::new(Dialer::new(name, settings, controls, shared.clone())?);
         let account = Account::of(&dialer)?;
         let shared_link = (!dialer.settings.is_per_caller).then(|| Link::start(&dialer, None));
-        if let Some((new, old)) =
-            shared_link.as_ref().zip(replaced.and_then(|old| old.shared_link.as_ref()))
-        {
-            new.inherit(old);
-        }
         let own_links = Pool::new(dialer.settings.max_callers).into();
         let source = Arc::new(Self { dialer, account, shared_link, own_links });
+        if let Some(replaced) = replaced {
+            source.inherit(replaced);
+        }
         tokio::spawn(expire_links(Arc::downgrade(&source)));
         Ok(source)
+    }
+
+    /// Takes over the subscriptions of the source that this one replaces.
+    fn inherit(&self, old: &Self) {
+        if let (Some(new), Some(old)) = (&self.shared_link, &old.shared_link) {
+            new.inherit(old);
+        }
+        // A caller's credentials must not go to a place that they were not given for.
+        if self.settings().has_same_recipient(old.settings()) {
+            for (key, link) in old.own_links.lock().iter() {
+                self.move_subscriptions(link, key);
+            }
+        }
+    }
+
+    fn move_subscriptions(&self, old: &Link, key: &Key) {
+        if old.is_watching()
+            && let Some(link) = self.own_link(key)
+        {
+            link.inherit(old);
+        }
+    }
+
+    /// It is started if need be. It is `None` if there is no room for it.
+    fn own_link(&self, key: &Key) -> Option<Arc<Link>> {
+        let start = || Link::start(&self.dialer, Some(key.credentials.clone()));
+        self.own_links.lock().get(key, Instant::now(), start)
     }
 
     pub(crate) fn settings(&self) -> &McpSource {
@@ -63,18 +88,13 @@ impl RemoteSource {
     pub(crate) async fn list_for_operator(&self, deadline: Instant) -> Result<Arc<Listing>> {
         let mut credentials = Vec::new();
         for forward in &self.settings().forwards {
-            let variable = forward.header.to_ascii_uppercase().replace('-', "_");
-            let value = Secret::from_env(&format!("SLUICEGATE_HEADER_{variable}"))?;
-            credentials.push(value.expose().to_owned());
+            credentials.push(
+                Secret::from_env(&variable_name("HEADER", &forward.header))?.expose().to_owned(),
+            );
         }
         if self.account.is_some() {
-            let variable = self
-                .dialer
-                .name
-                .to_ascii_uppercase()
-                .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
             credentials.push(
-                Secret::from_env(&format!("SLUICEGATE_LINK_{variable}"))?.expose().to_owned(),
+                Secret::from_env(&variable_name("LINK", &self.dialer.name))?.expose().to_owned(),
             );
         }
         let link = self.shared_link.clone();
@@ -82,7 +102,7 @@ impl RemoteSource {
         link.first_attempt(deadline).await;
         let view = link.view();
         view.listing.clone().ok_or_else(|| match &view.failure {
-            Some(failure) => Error::new(self.conceal(&failure.message)),
+            Some(failure) => Error::new(failure.message.clone()),
             None => Error::new("it did not start in time"),
         })
     }
@@ -114,15 +134,20 @@ impl RemoteSource {
         }
         let mut key =
             Key { owner: Owner::of(context), credentials: self.credentials(context).await? };
-        // A process is dear, so a caller who can be told from others has one for all their sessions.
+        // A process costs much memory, so a caller who can be told from others has one for all their sessions.
         if self.settings().is_command() && key.owner.caller != CallerKey::ANONYMOUS {
             key.owner.session = None;
         }
         if self.account.is_some() {
-            self.own_links.lock().drop_outdated(&key);
+            let outdated = self.own_links.lock().take_outdated(&key);
+            for (Key { owner, .. }, link) in outdated {
+                self.move_subscriptions(
+                    &link,
+                    &Key { owner, credentials: key.credentials.clone() },
+                );
+            }
         }
-        let start = || Link::start(&self.dialer, Some(key.credentials.clone()));
-        self.own_links.lock().get(&key, Instant::now(), start).ok_or_else(|| {
+        self.own_link(&key).ok_or_else(|| {
             Error::unavailable(format!(
                 "{} is busy with as many callers as it may have. Try again later.",
                 self.dialer.name
@@ -168,22 +193,10 @@ impl RemoteSource {
                 Error::new(format!("{name} answered with HTTP status {status}."))
             }
             _ => {
-                Error::new(format!("{name} is not available: {}.", self.conceal(&failure.message)))
+                let why = self.dialer.conceal(&failure.message, &[]);
+                Error::new(format!("{name} is not available: {}.", why.trim_end_matches('.')))
             }
         }
-    }
-
-    /// Leaves out the configured credentials, which a source may quote in an error.
-    fn conceal(&self, message: &str) -> String {
-        let secrets = match &self.settings().address {
-            Address::Command { env, .. } => Vec::from_iter(env.iter().map(|(_, value)| &**value)),
-            Address::Url { url, headers, .. } => {
-                let tokens = headers.iter().filter_map(|(_, value)| value.rsplit(' ').next());
-                tokens.chain(url.query()).chain([url.path()]).collect()
-            }
-        };
-        let long = secrets.into_iter().filter(|secret| secret.len() >= 8);
-        long.fold(message.to_owned(), |message, secret| message.replace(secret, "[hidden]"))
     }
 
     /// Waits until the first attempt to start has ended, or the deadline.
@@ -215,7 +228,6 @@ impl RemoteSource {
             },
         };
         status.callers = self.own_links.lock().len();
-        status.last_error = status.last_error.map(|message| self.conceal(&message));
         status
     }
 }

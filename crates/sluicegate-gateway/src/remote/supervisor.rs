@@ -13,7 +13,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -25,7 +25,9 @@ pub(super) const START_WAIT: Duration = Duration::from_mins(2);
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
 /// A source that lasts this long has started well.
 pub(super) const STABLE_AFTER: Duration = Duration::from_secs(10);
-/// How often a URL is listed again, which also shows whether it is there.
+/// How long a process or a session has to end by itself.
+const CLOSE_WAIT: Duration = Duration::from_secs(10);
+/// How often a source is listed again unasked, which for a URL also shows whether it is there.
 const CHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// Changes that come together cost one list.
 const SETTLING_TIME: Duration = Duration::from_millis(20);
@@ -50,7 +52,7 @@ pub(super) struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { message: format!("{:.400}", error.to_string()), status: error.status() }
+        Self { message: error.to_string(), status: error.status() }
     }
 }
 
@@ -79,6 +81,7 @@ impl View {
 pub(super) struct Supervisor {
     dialer: Arc<Dialer>,
     credentials: Option<Vec<String>>,
+    lists_used: Arc<Notify>,
     view: watch::Sender<View>,
     started: Instant,
 }
@@ -88,11 +91,12 @@ impl Supervisor {
     pub(super) fn spawn(
         dialer: &Arc<Dialer>,
         credentials: Option<Vec<String>>,
+        lists_used: Arc<Notify>,
         stop: CancellationToken,
     ) -> watch::Receiver<View> {
         let (view, receiver) = watch::channel(View::default());
         let supervisor =
-            Self { dialer: dialer.clone(), credentials, view, started: Instant::now() };
+            Self { dialer: dialer.clone(), credentials, lists_used, view, started: Instant::now() };
         dialer.shared.tasks.spawn(supervisor.run_until(stop));
         receiver
     }
@@ -101,7 +105,7 @@ impl Supervisor {
         stop.run_until_cancelled(self.run()).await;
         let connection = self.view.borrow().connection.clone();
         if let Some(connection) = connection {
-            _ = timeout(STABLE_AFTER, connection.client.close()).await;
+            _ = timeout(CLOSE_WAIT, connection.client.close()).await;
         }
     }
 
@@ -109,10 +113,7 @@ impl Supervisor {
         let mut backoff = Backoff::default();
         loop {
             let (mut failure, was_working) = self.attempt().await;
-            // A source may quote the credential that it refuses.
-            for secret in self.credentials.iter().flatten() {
-                failure.message = sluicegate::egress::mask(failure.message, secret).into_owned();
-            }
+            failure.message = self.conceal(&failure.message);
             let pause = backoff.after_failure(was_working);
             log(&self.dialer.name, format_args!("{}; trying again in {pause:?}", failure.message));
             let is_refused = matches!(failure.status, Some(401 | 403));
@@ -124,6 +125,10 @@ impl Supervisor {
             });
             sleep(pause).await;
         }
+    }
+
+    fn conceal(&self, message: &str) -> String {
+        self.dialer.conceal(message, self.credentials.as_deref().unwrap_or_default())
     }
 
     /// Connects, and serves until that fails. Says whether the source had been working.
@@ -151,7 +156,6 @@ impl Supervisor {
 
     async fn follow_lists(&self, connection: &Arc<Connection>) -> Failure {
         let is_command = self.dialer.settings.is_command();
-        let is_checked = !is_command && self.credentials.is_none();
         let (mut changes, mut announced, mut backoff) = (None, HashSet::new(), Backoff::default());
         loop {
             // Subscribing comes first, so that no change falls between the two.
@@ -162,14 +166,18 @@ impl Supervisor {
                 Ok(()) => {}
                 // A process that is only busy must not be replaced.
                 Err(failure) if is_command && self.view.borrow().state == State::Ready => {
-                    log(&self.dialer.name, format_args!("cannot list again: {}", failure.message));
+                    log(
+                        &self.dialer.name,
+                        format_args!("cannot list again: {}", self.conceal(&failure.message)),
+                    );
                 }
                 Err(failure) => return failure,
             }
-            let waiting_since = Instant::now();
+            // A process that announces its changes cannot lose one.
+            let (waiting_since, is_polled) = (Instant::now(), !is_command || changes.is_none());
             let methods = tokio::select! {
                 Some(methods) = async { Some(next_changes(changes.as_mut()?).await) } => methods,
-                () = sleep(CHECK_INTERVAL), if is_checked => continue,
+                () = self.next_poll(), if is_polled => continue,
                 else => std::future::pending().await,
             };
             match methods {
@@ -179,6 +187,14 @@ impl Supervisor {
                     sleep(backoff.after_failure(waiting_since.elapsed() > STABLE_AFTER)).await;
                 }
             }
+        }
+    }
+
+    /// There may be a thousand callers' own lists, so each is fetched again only if it is used.
+    async fn next_poll(&self) {
+        sleep(CHECK_INTERVAL).await;
+        if self.credentials.is_some() {
+            self.lists_used.notified().await;
         }
     }
 
@@ -209,7 +225,7 @@ impl Supervisor {
         if is_shared && (is_new || before.state != State::Ready) {
             log(&dialer.name, self.view.borrow().status(dialer).summary());
             for problem in &listing.problems {
-                log(&dialer.name, problem);
+                log(&dialer.name, self.conceal(problem));
             }
             dialer.shared.rebuild.notify_one();
         }

@@ -12,8 +12,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// The pause between polls doubles from this up to the source's interval, so short tasks end soon.
+/// The pause before the first poll. It then doubles, unless the source names an interval.
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const USUAL_PAUSE: Duration = Duration::from_secs(1);
 /// How long a source at a URL may be away before its task is given up.
 const OUTAGE: Duration = Duration::from_mins(1);
 
@@ -73,7 +74,8 @@ pub(super) async fn follow_task<Answered: Future<Output = Result<RawJson>>>(
         }
         let task: TaskState = match send("tasks/get", &reference).first_result().await {
             Ok(state) => state.parse().explain("The source gave a task that is not valid.")?,
-            Err(error) if error.kind() == ErrorKind::Connect && last_heard.elapsed() < OUTAGE => {
+            Err(error) if is_passing(&error) && last_heard.elapsed() < OUTAGE => {
+                pause = USUAL_PAUSE.max(pause);
                 continue;
             }
             Err(error) => return Err(error.into()),
@@ -86,8 +88,9 @@ pub(super) async fn follow_task<Answered: Future<Output = Result<RawJson>>>(
                 _ => Err(Error::new(format!("The source's task is {:.100}.", task.status)).into()),
             };
         }
-        let interval = Duration::from_millis(task.poll_interval_ms.unwrap_or(1000));
-        (pause, last_heard) = ((pause * 2).min(interval).max(FIRST_PAUSE), Instant::now());
+        let named = task.poll_interval_ms.map(Duration::from_millis);
+        pause = named.unwrap_or((pause * 2).min(USUAL_PAUSE)).clamp(FIRST_PAUSE, OUTAGE / 2);
+        last_heard = Instant::now();
         if task.status_message != message {
             (message, messages) = (task.status_message, messages + 1.0);
             context.report(messages, None, message.as_deref());
@@ -99,4 +102,9 @@ pub(super) async fn follow_task<Answered: Future<Output = Result<RawJson>>>(
             }
         }
     }
+}
+
+/// Whether the next poll may fare better.
+fn is_passing(error: &sluicegate_client::Error) -> bool {
+    error.kind() == ErrorKind::Connect || matches!(error.status(), Some(429 | 502..=504))
 }

@@ -112,7 +112,10 @@ impl Operation {
                 {
                     continue;
                 }
-                let schema = shown_argument(translator, argument);
+                let mut schema = shown_argument(translator, argument);
+                if let (Some(fixed), Location::Body) = (&self.fixed_body, argument.location) {
+                    fixed.hide(&mut schema);
+                }
                 match properties.get_mut(&argument.name) {
                     Some(earlier) if argument.location == Location::Body => {
                         add_branch(earlier, schema)

@@ -2,6 +2,7 @@
 
 mod argument;
 mod body;
+mod fixed_body;
 mod input_schema;
 mod offer;
 mod parameters;
@@ -18,6 +19,7 @@ pub(crate) use plan::{Plan, plan};
 pub(crate) use routes::Routes;
 
 use crate::tree::Tree;
+use fixed_body::FixedBody;
 use http::Method;
 use sluicegate_rules::AppliedRules;
 use std::sync::Arc;
@@ -46,6 +48,7 @@ pub(crate) struct Operation {
     pub(crate) written: [Tree; 2],
     /// Either every operation of an API has them, or none does.
     pub(crate) rules: Option<Arc<AppliedRules>>,
+    pub(crate) fixed_body: Option<FixedBody>,
 }
 
 impl Operation {

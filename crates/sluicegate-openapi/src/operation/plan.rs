@@ -126,6 +126,7 @@ impl<'a> Planner<'a> {
             reply: reply.schema,
             written: [node.clone(), item.target.clone()],
             rules: None,
+            fixed_body: None,
         })
     }
 

@@ -146,38 +146,33 @@ impl Service {
 
     fn search_tools(self: &Arc<Self>) -> Group {
         let (writes, reads): (Vec<_>, Vec<_>) = self.operations.iter().partition(|it| it.writes);
-        let read = self.run_tool("read", false).description("Run an operation that only reads.");
+        let read = self.run_tool(false);
         let tools = (self.helper(self.find_tool()))
             .merge(self.helper(self.describe_tool()))
             .merge(ToolRules::running(reads).onto(read.read_only()));
         if writes.is_empty() {
             return tools;
         }
-        let about = "Run an operation that creates, changes or deletes.";
-        let write = self.run_tool("write", true).description(about).destructive();
+        let write = self.run_tool(true).destructive();
         tools.merge(ToolRules::running(writes).onto(write))
     }
 
-    fn run_tool(self: &Arc<Self>, tool: &str, writes: bool) -> Tool {
+    fn run_tool(self: &Arc<Self>, writes: bool) -> Tool {
         let service = self.clone();
         let run = async move |Args(raw): Args<Box<RawValue>>, context| {
             let Run { name, arguments } =
                 serde_json::from_str(raw.get()).map_err(Error::arguments)?;
             let operation = service.named(&name)?;
-            match (operation.writes, writes) {
-                (true, false) => Err(Error::new(format!(
-                    "{name} writes, so `read` will not run it. Use `write`."
-                ))),
-                (false, true) => Err(Error::new(format!("{name} only reads. Use `read`."))),
-                _ => {
-                    let arguments =
-                        arguments.map_or_else(|| RawValue::from_string("{}".into()), Ok)?;
-                    service.call(operation, &arguments, context).await
-                }
+            if operation.writes != writes {
+                return Err(wrong_runner(&name, operation.writes));
             }
+            let arguments = arguments.map_or_else(|| RawValue::from_string("{}".into()), Ok)?;
+            service.call(operation, &arguments, context).await
         };
         let about = format!("As {DESCRIBE} gives them. `{FIELDS}` goes in here too");
-        Tool::new(tool, run).input_schema(run_schema(&about))
+        Tool::new(runner(writes), run)
+            .description(about_runner(writes))
+            .input_schema(run_schema(&about))
     }
 
     fn read_more_tool(self: &Arc<Self>) -> Tool {
@@ -219,11 +214,7 @@ impl Service {
             )));
         }
         let found = self.positions.get(name).map(|&position| &self.operations[position]);
-        found.ok_or_else(|| {
-            Error::new(format!(
-                "This server offers no operation named {name:.100}. Use find_operations."
-            ))
-        })
+        found.ok_or_else(|| no_operation(name))
     }
 
     async fn call(
@@ -242,7 +233,7 @@ impl Service {
         let Some(rules) = &operation.rules else {
             return self.replies.first(request.send().await?, &call, &context).await;
         };
-        let request = rules::clear(rules, &call, request, &self.upstream, &context).await?;
+        let request = rules::authorize(rules, &call, request, &self.upstream, &context).await?;
         let result = async { self.replies.first(request.send().await?, &call, &context).await };
         result.await.map_err(|error| error.rewrite_text(|text| rules.conceal_text(text)))
     }
@@ -265,6 +256,24 @@ fn summary(operation: &Operation) -> Value {
 /// The tool that runs operations of this kind.
 pub(crate) fn runner(writes: bool) -> &'static str {
     if writes { "write" } else { "read" }
+}
+
+/// The description of such a tool.
+pub(crate) fn about_runner(writes: bool) -> &'static str {
+    if writes {
+        "Run an operation that creates, changes or deletes."
+    } else {
+        "Run an operation that only reads."
+    }
+}
+
+pub(crate) fn wrong_runner(operation: &str, writes: bool) -> Error {
+    let kind = if writes { "writes, so `read` will not run it" } else { "only reads" };
+    Error::new(format!("{operation} {kind}. Use `{}`.", runner(writes)))
+}
+
+pub(crate) fn no_operation(name: &str) -> Error {
+    Error::new(format!("This server offers no operation named {name:.100}. Use find_operations."))
 }
 
 /// The arguments of such a tool.

@@ -26,6 +26,8 @@ fn json_loses_the_fields_and_keeps_the_rest_exactly() {
         (r#"See [this]: {"\u0061pi_key":"x"} and {"API-KEY":2}."#, "See [this]: {} and {}."),
         (r#"{"body":"{\"api_key\":1,\"n\":2}"}"#, r#"{"body":"{\"n\":2}"}"#),
         (r#"{ "about": "an api_key is needed" }"#, r#"{ "about": "an api_key is needed" }"#),
+        (r#"owner: {"email":"x","id":1}"#, r#"owner: {"id":1}"#),
+        (r#"{"score": NaN, "owner": {"email": "x"}}"#, r#"{"score": NaN, "owner": {}}"#),
         ("Send me an email, please.", "Send me an email, please."),
     ] {
         assert_eq!(conceal(text), expected);
@@ -105,4 +107,23 @@ fn no_nesting_wrapping_or_cut_lets_a_value_out() {
         Ok(())
     });
     outcome.unwrap();
+}
+
+#[test]
+fn a_blob_loses_them_in_each_form_of_base64() {
+    let rules = RULES.parse::<RuleSettings>().unwrap().build().unwrap();
+    let rules = rules.for_item(&ItemInfo::default());
+    // Each is {"api_key":"???"}, and `e30=` is {}.
+    for blob in
+        ["eyJhcGlfa2V5IjoiPz8/In0=", "eyJhcGlfa2V5\r\nIjoiPz8/In0=\n", "eyJhcGlfa2V5IjoiPz8_In0"]
+    {
+        let result = json!({ "contents": [{ "uri": "a:b", "blob": blob }] }).to_string();
+        let result = sluicegate::Relayed::parse(&result, sluicegate::Revision::LATEST).unwrap();
+        let sluicegate::Output::Relayed(result) =
+            rules.conceal(sluicegate::Output::Relayed(result))
+        else {
+            panic!("it is still relayed")
+        };
+        assert_has(result.json(), r#""blob":"e30=""#);
+    }
 }

@@ -1,7 +1,7 @@
 //! A few tools that stand in for a long list of them.
 
 use super::group::Group;
-use super::items::Catalog;
+use super::items::{Catalog, ServerRules};
 use super::listed::ListedTools;
 use crate::error::Result;
 use crate::handler::Entry;
@@ -25,6 +25,12 @@ pub trait Directory: Send + Sync + 'static {
         false
     }
 
+    /// The name that a call to one of the directory's tools is about, if it is about just one. Only
+    /// the providers that may offer that name are then asked for their tools.
+    fn subject(&self, _tool: &str, _arguments: &RawJson) -> Option<String> {
+        None
+    }
+
     /// The call that a call to one of the directory's tools stands for. That is then served as if
     /// the client had made it, under its own tool's gate, rules and middleware. With `None`, the
     /// directory's tool runs.
@@ -33,7 +39,7 @@ pub trait Directory: Send + Sync + 'static {
 
 /// See [`Directory::redirect`].
 pub struct Redirect {
-    /// The name of one of the [`ListedTools`].
+    /// The name of a tool. If the caller may not use it, they are refused as in a direct call.
     pub tool: String,
     /// Its arguments.
     pub arguments: RawJson,
@@ -48,8 +54,10 @@ pub(crate) struct ServedDirectory {
 
 impl ServedDirectory {
     pub(crate) fn new(directory: Arc<dyn Directory>, shared: &Extensions) -> Result<Self> {
-        let mut catalog = Catalog::default();
-        catalog.add(directory.clone().tools(), shared)?;
+        // The server's rules are for the tools that these find and run.
+        let (mut catalog, mut shared) = (Catalog::default(), shared.clone());
+        shared.remove::<ServerRules>();
+        catalog.add(directory.clone().tools(), &shared)?;
         Ok(Self { directory, catalog })
     }
 

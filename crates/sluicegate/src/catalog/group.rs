@@ -166,9 +166,9 @@ impl Group {
         self.specs.iter().map(|(kind, spec)| spec.info(kind.list())).collect()
     }
 
-    /// How many tools it holds.
-    pub fn tool_count(&self) -> usize {
-        self.specs.iter().filter(|(kind, _)| *kind == ItemKind::Tool).count()
+    /// The names of the tools that it holds.
+    pub fn tool_names(&self) -> impl Iterator<Item = &str> {
+        self.specs.iter().filter(|(kind, _)| *kind == ItemKind::Tool).map(|(_, spec)| &*spec.key)
     }
 
     fn with(mut self, kind: ItemKind, spec: ItemSpec) -> Self {

@@ -6,6 +6,7 @@ use super::snapshot::Snapshot;
 use crate::error::{Error, Explain, Result};
 use crate::handler::{Context, FromContext, Setup};
 use crate::signals::{Change, SignalRouter};
+use crate::subscriber::Subscriber;
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 use sluicegate_wire::ListKind;
@@ -103,6 +104,16 @@ impl Handle {
     pub async fn resource_updated(&self, uri: &str) -> Result {
         let Some(signals) = self.signals() else { return Ok(()) };
         signals.announce_and_wait(Change::Updated(uri.into())).await
+    }
+
+    /// Tells one subscriber to read a resource again, where a URI means another thing to each caller.
+    ///
+    /// # Errors
+    ///
+    /// As [`resource_updated`](Self::resource_updated).
+    pub async fn resource_updated_for(&self, uri: &str, subscriber: Subscriber) -> Result {
+        let Some(signals) = self.signals() else { return Ok(()) };
+        signals.announce_and_wait(Change::UpdatedFor(uri.into(), subscriber)).await
     }
 
     /// Tells subscribers to ask for a list again, as when a [`Provider`](crate::Provider) has changed.

@@ -30,10 +30,10 @@ impl ListedTools {
         Self { catalogs, policy, caller }
     }
 
-    /// The tool with this name, if the caller may see it.
-    pub fn get(&self, name: &str) -> Option<ListedTool<'_>> {
+    /// The tool with this name, whether or not the caller is [shown](Self::shows) it.
+    pub fn find(&self, name: &str) -> Option<ListedTool<'_>> {
         let mut lists = self.catalogs.iter().map(|catalog| catalog.list(ListKind::Tools));
-        lists.find_map(|tools| tools.get(name)).map(ListedTool).filter(|tool| self.shows(*tool))
+        lists.find_map(|tools| tools.get(name)).map(ListedTool)
     }
 
     /// The tools that the caller may see.
@@ -55,7 +55,8 @@ impl ListedTools {
         addresses(self) == addresses(other)
     }
 
-    fn shows(&self, tool: ListedTool<'_>) -> bool {
+    /// Whether the caller may see the tool.
+    pub fn shows(&self, tool: ListedTool<'_>) -> bool {
         self.policy.shows(tool.0, self.caller.as_ref())
     }
 }

@@ -371,7 +371,7 @@ fn check_mirrored(
 ) -> Result<(), RpcError> {
     let Some(caller) = request.caller.http() else { return Ok(()) };
     for mirrored in &job.entry.mirrored {
-        // Older clients, and calls through the directory, need not send these headers. None may lie in them.
+        // Older clients, and calls through the directory, need not send these headers. One that is sent must match.
         let is_required = request.revision.is_stateless()
             && job.listed_tools.is_none()
             && mirrored.is_given(arguments);

@@ -76,19 +76,34 @@ fn serve_item(
 }
 
 fn call_tool(context: &RequestContext<'_>) -> Result<Started, RpcError> {
-    let name = context.request.required_subject()?;
-    if let Some(directory) = &context.snapshot.directory
-        && let Some(entry) = directory.tool(name)
-    {
-        let Some(provided) = context.provided_catalogs(None) else {
-            return after_providers(context, None, route);
-        };
-        let listed = context.listed_tools(&provided);
-        if directory.stands_in_for(&listed) {
-            return call_directory(context, directory, entry, &listed);
-        }
+    let Some((served, entry)) = directory_tool(context) else {
+        return call_named(context, Target::Tool, ListKind::Tools);
+    };
+    let subject = served.directory.subject(&entry.key, &context.request.arguments().into());
+    let Some(provided) = context.provided_catalogs(subject.as_deref()) else {
+        return after_providers(context, subject.as_deref(), route);
+    };
+    let listed = context.listed_tools(&provided);
+    if listed.find(&entry.key).is_some() {
+        return after_providers(context, None, call_as_listed);
     }
-    call_named(context, Target::Tool, ListKind::Tools)
+    call_directory(context, served, entry, &listed)
+}
+
+fn directory_tool<'a>(
+    context: &RequestContext<'a>,
+) -> Option<(&'a ServedDirectory, &'a Arc<Entry>)> {
+    let served = context.snapshot.directory.as_ref()?;
+    Some((served, served.tool(context.request.required_subject().ok()?)?))
+}
+
+/// For a name that both the directory and a catalog have. It means the one in this caller's list.
+fn call_as_listed(context: &RequestContext<'_>) -> Result<Started, RpcError> {
+    let listed = context.listed_tools(context.provided.unwrap_or_default());
+    match directory_tool(context).filter(|(served, _)| served.stands_in_for(&listed)) {
+        Some((served, entry)) => call_directory(context, served, entry, &listed),
+        None => call_named(context, Target::Tool, ListKind::Tools),
+    }
 }
 
 /// Runs the tool that one of the directory's stands for, or else that one itself.
@@ -105,7 +120,7 @@ fn call_directory(
     let sent = context.request.arguments();
     if let Some(Redirect { tool, arguments }) =
         served.directory.redirect(&entry.key, &sent.into(), listed)
-        && let Some(tool) = listed.get(&tool)
+        && let Some(tool) = listed.find(&tool)
     {
         let mut tape = Tape::new();
         let arguments = tape.read(arguments.as_bytes(), MAX_DEPTH);

@@ -3,6 +3,7 @@
 use super::deferred::{OwnedContext, Route};
 use super::request::RequestContext;
 use crate::call::{Event, Outbox, RunningCall, Started};
+use crate::subscriber::Subscriber;
 use crate::subscriptions::Filter;
 use crate::tasks::require_extension;
 use serde::Deserialize;
@@ -59,7 +60,10 @@ pub(super) fn listen(context: &RequestContext<'_>, route: Route) -> Result<Start
         require_extension(request.meta.capabilities)?;
     }
     let mut filter = if context.server.is_dynamic { wanted } else { Filter::default() };
-    let mut watcher = context.server.subscriptions.watch(context.share)?;
+    let caller = context.caller.key(&context.snapshot.forwarded);
+    let subscriber =
+        Subscriber::new(context.session.map(|session| &*session.id), caller, context.share);
+    let mut watcher = context.server.subscriptions.watch(context.share, subscriber)?;
     let uris = std::mem::take(&mut filter.resource_subscriptions);
     let subscribing = RequestContext { is_subscribing: true, ..*context };
     let owned = OwnedContext::new(&subscribing, request.params.decoded_size())?;

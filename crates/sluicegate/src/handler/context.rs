@@ -203,6 +203,11 @@ impl Context {
         self.0.caller.share(self.forwarded_headers())
     }
 
+    /// What tells this client's subscriptions from those of others.
+    pub fn subscriber(&self) -> crate::Subscriber {
+        crate::Subscriber::new(self.session_id(), self.caller_key(), self.share_key())
+    }
+
     /// The capabilities that the client declared; null for an older client with no session.
     pub fn client_capabilities(&self) -> Value {
         serde_json::from_str(&self.0.client.capabilities).unwrap_or_default()

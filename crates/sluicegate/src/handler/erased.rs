@@ -70,7 +70,7 @@ impl Function {
                 .and_then(|args| derive_schema(&self.params, &args))
                 .unwrap_or_default(),
         };
-        schema["properties"].as_object().into_iter().flat_map(Map::keys).cloned().collect()
+        crate::schema::argument_names(&schema)
     }
 
     pub(super) fn compile(self, shared: &Extensions, may_write: bool) -> Result<ErasedHandler> {

@@ -92,7 +92,11 @@ impl ItemSpec {
         if matches!(self.relayed, Some((ListKind::Tools, _))) && rules.reads_arguments() {
             let mut schema = self.definition.get("inputSchema").cloned().unwrap_or_default();
             // Some servers take `Owner` for `owner`, so only the names that they list may pass.
-            if schema["properties"].as_object().is_some_and(|names| !names.is_empty()) {
+            let names = crate::schema::argument_names(&schema);
+            if names.iter().any(|name| schema["properties"].get(name).is_none()) {
+                // `additionalProperties` would not see the names in the schema's other parts.
+                schema["propertyNames"] = serde_json::json!({ "enum": names });
+            } else if !names.is_empty() {
                 schema["additionalProperties"] = false.into();
             }
             self.function.schema = Some((schema, Checker::with_validator));

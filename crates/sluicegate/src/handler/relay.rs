@@ -30,6 +30,7 @@ pub trait Relay: Send + Sync + 'static {
 }
 
 /// A request for a relayed item.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct RelayRequest {
     /// `tools/call`, `prompts/get`, `resources/read` or `completion/complete`.

@@ -9,11 +9,14 @@ use super::context::Context;
 use super::record::CallRecord;
 use crate::auth::{Identity, ScopeHierarchy};
 use crate::error::Result;
+use crate::schema::argument_names;
 use async_trait::async_trait;
 use serde_json::Value;
 use sluicegate_wire::json::Node;
 use sluicegate_wire::{Definition, ListKind, Output, RawJson, RpcError};
 use std::sync::Arc;
+
+pub use crate::schema::root_parts;
 
 /// The rules for a set of items. Give them to [`Server::rules`](crate::Server::rules) or
 /// [`Group::rules`](crate::Group::rules).
@@ -56,14 +59,14 @@ impl ItemInfo {
         };
         let meta = member("_meta");
         let tags = [&meta["tags"], &meta["fastmcp"]["tags"], &meta["_fastmcp"]["tags"]];
-        let of_tool = member("inputSchema")["properties"].as_object().into_iter().flatten();
         let of_prompt = member("arguments").as_array().into_iter().flatten();
         Self {
             name: text(name).unwrap_or_default(),
             is_resource: matches!(kind, ListKind::Resources | ListKind::Templates),
             tags: tags.into_iter().filter_map(Value::as_array).flatten().filter_map(text).collect(),
             may_write: kind == ListKind::Tools && member("annotations")["readOnlyHint"] != true,
-            arguments: (of_tool.map(|(name, _)| name.clone()))
+            arguments: argument_names(member("inputSchema"))
+                .into_iter()
                 .chain(of_prompt.filter_map(|argument| text(&argument["name"])))
                 .collect(),
         }

@@ -94,7 +94,7 @@ pub(crate) fn give_types_to_wildcards(root: &mut Value) {
                 _ => {}
             }
         }
-        let is_array = schema.get("type").is_some_and(|kind| names_type(kind, "array"));
+        let is_array = schema.get("type").is_some_and(|kind| type_includes(kind, "array"));
         if is_array
             && schema.get("items").is_none_or(|items| items == true)
             && !schema.contains_key("unevaluatedItems")
@@ -109,7 +109,7 @@ fn any_value() -> Value {
 }
 
 /// Whether the value of a `type` keyword is `name`, or is a list that includes it.
-fn names_type(kind: &Value, name: &str) -> bool {
+fn type_includes(kind: &Value, name: &str) -> bool {
     kind == name || kind.as_array().is_some_and(|kinds| kinds.iter().any(|kind| kind == name))
 }
 
@@ -150,7 +150,7 @@ pub(crate) fn without_nulls(mut schema: Value) -> Value {
 fn remove_nulls(schema: &mut Map<String, Value>, keeps_meaningful: bool) {
     let required = schema.get("required").cloned().unwrap_or_default();
     let all = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
-    let optional = all.filter(|(name, _)| !names_type(&required, name));
+    let optional = all.filter(|(name, _)| !type_includes(&required, name));
     for property in optional.filter_map(|(_, property)| property.as_object_mut()) {
         // Such a field has a value of its own for when it is left out, and a mirrored one has one type.
         let has_default =

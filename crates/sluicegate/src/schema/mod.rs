@@ -4,6 +4,7 @@
 //! that names the cause. `validator` checks what JSON Schema itself checks. `exact` finds what
 //! would otherwise be dropped or slip past a bound, and `repair` undoes clients' known slips.
 
+mod arguments;
 mod bounds;
 mod checker;
 mod exact;
@@ -15,6 +16,8 @@ mod repair;
 #[cfg_attr(not(feature = "validation"), path = "no_validator.rs")]
 mod validator;
 
+pub(crate) use arguments::argument_names;
+pub use arguments::root_parts;
 pub(crate) use bounds::check_keyword_applies;
 pub use checker::Checker;
 pub(crate) use checker::{AddValidator, MAX_DEPTH};

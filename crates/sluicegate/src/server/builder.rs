@@ -38,13 +38,13 @@ use std::sync::Arc;
 pub struct Server {
     pub(super) settings: ServerSettings,
     pub(super) http: HttpSettings,
-    pub(super) offer: Offer,
+    pub(super) offer: SnapshotParts,
     pub(super) stdio_identity: Option<Identity>,
 }
 
 /// What the builder collects for a [`Snapshot`].
 #[derive(Default)]
-pub(super) struct Offer {
+pub(super) struct SnapshotParts {
     items: Group,
     providers: Vec<Arc<dyn Provider>>,
     directory: Option<Arc<dyn Directory>>,
@@ -66,7 +66,7 @@ impl Server {
         let server = Self {
             settings: ServerSettings::default(),
             http: HttpSettings::default(),
-            offer: Offer::default(),
+            offer: SnapshotParts::default(),
             stdio_identity: None,
         };
         server.info("name", name).version("0.0.0")
@@ -341,7 +341,7 @@ impl Server {
 #[derive(Clone)]
 struct VerifiesTokens;
 
-impl Offer {
+impl SnapshotParts {
     fn into_snapshot(self, handle: &Handle) -> Result<Snapshot> {
         let Self { mut shared, mut policy, .. } = self;
         let credentials = self.forwarded.iter().map(header_name).collect::<Result<_>>()?;

@@ -10,6 +10,7 @@ use crate::secret::unguessable_id;
 use crate::shutdown::Shutdown;
 use crate::signals::{Recipient, Signal, SignalRouter};
 use crate::store::{Storage, Table, is_full};
+use crate::subscriber::Subscriber;
 use crate::subscriptions::{Subscriptions, Watcher};
 use arc_swap::ArcSwap;
 use bytes::Bytes;
@@ -211,7 +212,7 @@ impl Session {
     }
 
     pub(crate) fn watch(&self) -> Result<Watcher, RpcError> {
-        self.sessions.subscriptions.watch(self.share)
+        self.sessions.subscriptions.watch(self.share, Subscriber::of_session(&self.id))
     }
 
     /// The change notifications for this session, for as long as `listener` is its listener.

@@ -65,13 +65,15 @@ impl Filter {
             Change::Resources => {
                 (self.resources_list_changed, "notifications/resources/list_changed")
             }
-            Change::Updated(uri) => {
+            Change::Updated(uri) | Change::UpdatedFor(uri, _) => {
                 (self.resource_subscriptions.contains(&**uri), "notifications/resources/updated")
             }
         };
         is_wanted.then(|| {
-            let params =
-                if let Change::Updated(uri) = change { json!({ "uri": uri }) } else { Value::Null };
+            let params = match change {
+                Change::Updated(uri) | Change::UpdatedFor(uri, _) => json!({ "uri": uri }),
+                _ => Value::Null,
+            };
             outgoing::notification(method, &params, subscription)
         })
     }

@@ -3,6 +3,7 @@
 use crate::budget::{Budget, Permit, Pool, out_of_memory};
 use crate::caller::CallerKey;
 use crate::signals::{Change, SignalRouter};
+use crate::subscriber::Subscriber;
 use sluicegate_wire::RpcError;
 use std::sync::Arc;
 use tokio::sync::broadcast::{Receiver, error::RecvError};
@@ -27,6 +28,7 @@ pub(crate) enum Update {
 }
 
 pub(crate) struct Watcher {
+    subscriber: Subscriber,
     changes: Receiver<Change>,
     has_missed_changes: bool,
     stopping: CancellationToken,
@@ -47,13 +49,18 @@ impl Subscriptions {
         }
     }
 
-    pub(crate) fn watch(&self, caller: CallerKey) -> Result<Watcher, RpcError> {
+    pub(crate) fn watch(
+        &self,
+        caller: CallerKey,
+        subscriber: Subscriber,
+    ) -> Result<Watcher, RpcError> {
         let slot = self.slots.try_acquire(caller, 1).ok_or_else(|| {
             RpcError::unavailable("The server has too many open subscriptions, or your share is in use. Try again later.")
         })?;
         let memory =
             self.memory.try_acquire(caller, SUBSCRIPTION_BYTES).ok_or_else(out_of_memory)?;
         Ok(Watcher {
+            subscriber,
             changes: self.signals.changes(),
             has_missed_changes: false,
             stopping: self.stopping.clone(),
@@ -73,10 +80,13 @@ impl Watcher {
         if std::mem::take(&mut self.has_missed_changes) {
             return Some(Update::Anything);
         }
-        match self.stopping.run_until_cancelled(self.changes.recv()).await? {
-            Ok(change) => Some(Update::One(change)),
-            Err(RecvError::Lagged(_)) => Some(Update::Anything),
-            Err(RecvError::Closed) => None,
+        loop {
+            match self.stopping.run_until_cancelled(self.changes.recv()).await? {
+                Ok(Change::UpdatedFor(_, subscriber)) if subscriber != self.subscriber => {}
+                Ok(change) => return Some(Update::One(change)),
+                Err(RecvError::Lagged(_)) => return Some(Update::Anything),
+                Err(RecvError::Closed) => return None,
+            }
         }
     }
 }

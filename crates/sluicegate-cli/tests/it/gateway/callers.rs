@@ -176,3 +176,53 @@ async fn each_caller_has_a_process_with_their_own_secret_until_it_is_idle() {
     let brief = text(&caller(&gateway, "one").await, "brief_pid", json!({})).await;
     eventually(async || !is_running(&brief)).await;
 }
+
+#[tokio::test]
+async fn an_update_in_a_callers_own_process_reaches_only_them_and_outlasts_a_reload() {
+    let settings =
+        |more| source("s", NEW, &format!("forward_header = ['env:TOKEN=x-token']\n{more}"));
+    let gateway = Gateway::of(&settings("")).await;
+    let (ada, bob) = (caller(&gateway, "ada").await, caller(&gateway, "bob").await);
+    let filter = || Filter::default().resource("notes://7").resource("ui://panel");
+    let (mut of_ada, mut of_bob) =
+        (ada.subscribe(filter()).await.unwrap(), bob.subscribe(filter()).await.unwrap());
+    let next = async |updates: &mut sluicegate_client::Subscription| {
+        let update = tokio::time::timeout(Duration::from_secs(30), updates.next()).await;
+        update.unwrap().unwrap().unwrap().params.to_string()
+    };
+    text(&ada, "s_touch", json!({ "uri": "notes://7" })).await;
+    assert_has(&next(&mut of_ada).await, &["notes://7"]);
+    // Had Bob been told of Ada's, that would come first.
+    text(&bob, "s_touch", json!({ "uri": "ui://panel" })).await;
+    assert_has(&next(&mut of_bob).await, &["ui://panel"]);
+
+    gateway.rewrite(&settings("env.NEW = 'yes'"));
+    gateway.process.stderr_line("reloaded").await.unwrap();
+    // The new process is subscribed to in the background.
+    let updating = async {
+        loop {
+            text(&ada, "s_touch", json!({ "uri": "notes://7" })).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::select! {
+        update = next(&mut of_ada) => assert_has(&update, &["notes://7"]),
+        () = updating => {}
+    }
+}
+
+#[tokio::test]
+async fn a_credential_that_a_source_quotes_is_not_logged() {
+    let server = sluicegate_test::MockUpstream::with(|request: &sluicegate_test::wiremock::Request| {
+        let error = json!({ "code": -32000, "message": format!("bad key {}", header(request, "authorization")) });
+        let id = request.body_json::<Value>().unwrap_or_default()["id"].clone();
+        ResponseTemplate::new(200).set_body_json(json!({ "jsonrpc": "2.0", "id": id, "error": error }))
+    })
+    .await;
+    let gateway = Gateway::of(&format!(
+        "sources.s = {{ url = {:?}, bearer = 'secret-12345678' }}",
+        server.url()
+    ))
+    .await;
+    assert_has(&gateway.process.stderr_line("bad key").await.unwrap(), &["Bearer [hidden]"]);
+}

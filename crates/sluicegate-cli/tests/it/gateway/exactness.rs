@@ -140,3 +140,26 @@ async fn line_breaks_in_a_request_do_not_split_it_on_stdio() {
         &[r#""text":"whole""#],
     );
 }
+
+#[tokio::test]
+async fn a_definition_that_repeats_a_key_is_left_out() {
+    let server = older_server(|_, _| {
+        let odd = r#"{"name":"odd","inputSchema":{"type":"object","title":"a","title":"b"}}"#;
+        Ok(format!(r#"{{"tools":[{odd},{}]}}"#, reading_tool("plain")))
+    })
+    .await;
+    let gateway =
+        Gateway::of(&format!("writable = true\nsources.s.url = {:?}", server.url())).await;
+    assert_eq!(tool_names(&gateway.client(NEW).await).await, ["s_plain"]);
+    gateway
+        .process
+        .stderr_line("odd is left out, because its definition repeats a key")
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn a_clash_between_the_gateways_own_tools_is_named() {
+    let gateway = Gateway::of("[sources]\na = { documents = ['.'], prefix = false }\nb = { documents = ['.'], prefix = false }").await;
+    gateway.process.stderr_line("b: extract is not served, because a has it too").await.unwrap();
+}

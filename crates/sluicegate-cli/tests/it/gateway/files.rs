@@ -12,7 +12,8 @@ async fn a_clients_file_is_read_as_it_was_saved() {
           "servers": {{
             "local": {{ "type": "stdio", "command": {program}, "args": {arguments}, "envFile": "${{workspaceFolder}}/.env",
               "env": {{ "A": "${{env:GIVEN}}/${{MISSING:-else}}/${{input:api-key}}" }}, "autoApprove": [], }},
-            "remote": {{ "type": "streamable-http", "serverUrl": {url:?}, "headers": {{ "X-Key": "${{GIVEN}}" }} }},
+            "remote": {{ "type": "streamable-http", "args": null, "serverUrl": {url:?}, "headers": {{ "X-Key": "${{GIVEN}}" }} }},
+            "odd": {{ "command": "false", "args": 7 }},
             "off": {{ "command": "false", "disabled": true }},
             "socket": {{ "type": "ws", "url": "ws://127.0.0.1:1" }},
             "unset": {{ "command": "${{MISSING}}" }}, /* the end */
@@ -38,6 +39,7 @@ async fn a_clients_file_is_read_as_it_was_saved() {
     let notes = [
         "local: these keys have no effect here: autoApprove",
         r#"the transport "ws" is not supported"#,
+        "odd: it is left out, because invalid type",
         "unset: it is left out, because the variable MISSING is not set",
     ];
     assert_has(&process.stderr(), &notes);

@@ -48,6 +48,7 @@ pub(super) fn server() -> Server {
         .tool(Tool::new("hang_and_write", hang).writes())
         .tool(write)
         .tool(grow)
+        .tool(touch)
         .prompt(greeting.args(["name"]).complete("name", || vec!["Ada"]))
         .resource(note.complete("id", || vec!["7"]))
         .resource(Resource::new("ui://panel", || "<p>Panel</p>").app())
@@ -102,4 +103,10 @@ async fn write(milliseconds: u64) -> u32 {
 async fn grow(server: Handle) -> Result {
     server.replace(&["grown"], Group::new().tool(Tool::new("grown", || "new").read_only()))?;
     server.resource_updated("notes://7").await
+}
+
+/// Updates a resource.
+#[tool(read_only)]
+async fn touch(uri: String, server: Handle) -> Result {
+    server.resource_updated(&uri).await
 }

@@ -4,6 +4,7 @@ mod callers;
 mod evasion;
 mod exactness;
 mod files;
+mod fixed;
 mod fixture;
 mod pinning;
 mod relaying;

@@ -107,6 +107,21 @@ async fn progress_logs_and_cancellation() {
 }
 
 #[tokio::test]
+async fn a_lone_client_gets_the_logs_of_calls_that_overlap() {
+    let (client, seen) =
+        (on_stdio(OLD).revision(NEW).connect().await.unwrap(), Arc::new(AtomicUsize::new(0)));
+    let work = || {
+        let seen = seen.clone();
+        client
+            .call("work", json!({ "label": "a" }))
+            .on_log(Level::Info, move |_| _ = seen.fetch_add(1, Relaxed))
+            .into_future()
+    };
+    tokio::try_join!(work(), work()).unwrap();
+    assert_eq!(seen.load(Relaxed), 4);
+}
+
+#[tokio::test]
 async fn list_changes_and_subscriptions() {
     in_every_pair(async |client, _| {
         assert!(!tool_names(client).await.contains(&"grown".into()));
@@ -140,7 +155,7 @@ async fn a_url_is_served_on_stdio_with_its_instructions() {
 async fn a_tool_is_hidden_unless_it_or_the_operator_says_that_it_reads() {
     let settings = r#"treat_as_read = ["write"]
         treat_as_write = ["pid"]
-        exclude_name = ["ask*", "h*"]"#;
+        exclude_name = ["ask*", "h*", "touch"]"#;
     let gateway = Gateway::of(&source("one", NEW, settings)).await;
     let client = gateway.client(NEW).await;
     assert_eq!(

@@ -53,7 +53,7 @@ async fn tools_and_operations_are_found_described_and_run_through_one_index() {
         assert_eq!(found(&client, "measure the water").await[0], "gauge_level");
         assert_eq!(found(&client, "report progress").await[0], "s_work");
         let tags = result(&client, "find_operations", json!({})).await;
-        assert_eq!((&tags["tags"]["gauge"], &tags["tags"]["s"]), (&json!(2), &json!(13)));
+        assert_eq!((&tags["tags"]["gauge"], &tags["tags"]["s"]), (&json!(2), &json!(14)));
 
         let echo = result(&client, "describe_operation", json!({ "name": "s_echo" })).await;
         assert_eq!(
@@ -83,7 +83,7 @@ async fn tools_and_operations_are_found_described_and_run_through_one_index() {
 async fn what_a_caller_would_not_be_listed_is_neither_found_nor_run() {
     let (api, _folder, gauge) = gauge("read = ['role:staff']").await;
     let gateway = Gateway::of(&format!(
-        "tools = 'search'\nbehind_gateway = true\nuser_header = 'x-user'\n{gauge}{}",
+        "tools = 'search'\nlog = 'json'\nbehind_gateway = true\nuser_header = 'x-user'\n{gauge}{}",
         source("s", NEW, "")
     ))
     .await;
@@ -91,12 +91,36 @@ async fn what_a_caller_would_not_be_listed_is_neither_found_nor_run() {
     eventually(async || gateway.status("gauge").await["state"] == "ready").await;
     assert_eq!(tool_names(&client).await, SEARCH_TOOLS[..3]);
     assert_eq!(found(&client, "water write").await, [""; 0]);
-    for (tool, name) in
-        [("write", "s_write"), ("read", "gauge_level"), ("describe_operation", "gauge_level")]
-    {
+    let refused = client.call("read", json!({ "name": "gauge_level" })).await.unwrap_err();
+    assert_eq!(refused.status(), Some(403));
+    assert_has(&gateway.process.stderr_line(r#""deny""#).await.unwrap(), &["gauge", "role:staff"]);
+    let hidden = client.call("write", json!({ "name": "s_write" })).await.unwrap_err();
+    assert_has(hidden.message(), &["not made this server writable"]);
+    for (tool, name) in [
+        ("read", "s_write"),
+        ("describe_operation", "s_write"),
+        ("describe_operation", "gauge_level"),
+    ] {
         assert_has(&refusal(&client, tool, json!({ "name": name })).await, &["no operation named"]);
     }
     assert!(api.received().await.is_empty());
+}
+
+#[tokio::test]
+async fn a_call_through_search_reaches_only_its_own_source_and_gets_its_refusal() {
+    let sources = source("keyed", NEW, "forward_header = ['env:TOKEN=x-token']")
+        + &source("other", NEW, "per_caller = true")
+        + &source("plain", NEW, "");
+    let gateway = Gateway::of(&format!("tools = 'search'\n{sources}")).await;
+    let client = gateway.client(NEW).await;
+    assert_has(
+        &text(&client, "read", json!({ "name": "plain_echo", "arguments": { "text": "hi" } }))
+            .await,
+        &["hi"],
+    );
+    let refused = client.call("read", json!({ "name": "keyed_pid" })).await.unwrap_err();
+    assert_eq!(refused.status(), Some(401));
+    assert_eq!(gateway.status("other").await["callers"], 0);
 }
 
 #[tokio::test]
