@@ -92,6 +92,8 @@ async fn write(
 ) -> io::Result<()> {
     while let Some(mut batch) = outgoing.recv().await {
         framing.wrap(&mut batch, 0);
+        // Other tasks that are ready to run may have messages too, and can then share this write.
+        tokio::task::yield_now().await;
         while batch.len() < CHUNK_BYTES
             && let Ok(message) = outgoing.try_recv()
         {
