@@ -2,7 +2,7 @@
 
 use crate::SqliteStore;
 use bytes::Bytes;
-use rusqlite::{OptionalExtension, params};
+use rusqlite::{OptionalExtension, Row, params};
 use sluicegate::Result;
 use sluicegate::store::{Records, Table, async_trait};
 use std::time::Duration;
@@ -32,24 +32,28 @@ impl Records for SqliteStore {
     }
 
     async fn get(&self, table: Table, key: &str, renew: Option<Duration>) -> Result<Option<Bytes>> {
-        let key = key.to_owned();
-        match renew {
-            Some(lifetime) => {
-                let query = format!("UPDATE records SET expires = ?4 WHERE {LIVE} RETURNING value");
-                let renewed = self.database.write(move |connection, now| {
-                    let values = params![table.name(), key, now.0, now.after(lifetime)];
-                    connection.query_row(&query, values, first_blob).optional()
-                });
-                renewed.await
-            }
-            None => {
-                let query = format!("SELECT value FROM records WHERE {LIVE}");
-                let read = self.database.read(move |connection, now| {
-                    connection.query_row(&query, (table.name(), key, now.0), first_blob).optional()
-                });
-                read.await
-            }
+        let (query, name) =
+            (format!("SELECT value, expires FROM records WHERE {LIVE}"), key.to_owned());
+        let found = self.database.read(move |connection, now| {
+            let read = |row: &Row<'_>| Ok((first_blob(row)?, row.get::<_, i64>(1)?, now));
+            connection.query_row(&query, (table.name(), name, now.0), read).optional()
+        });
+        let Some((value, expires, now)) = found.await? else { return Ok(None) };
+        let Some(lifetime) = renew else { return Ok(Some(value)) };
+        // A renewal waits for the disk. Giving it a hundredth more spares the next requests theirs.
+        let longest = lifetime.saturating_add(lifetime / 100);
+        if (now.after(lifetime)..=now.after(longest)).contains(&expires) {
+            return Ok(Some(value));
         }
+        let (query, key) = (
+            format!("UPDATE records SET expires = ?4 WHERE {LIVE} RETURNING value"),
+            key.to_owned(),
+        );
+        let renewed = self.database.write(move |connection, now| {
+            let values = params![table.name(), key, now.0, now.after(longest)];
+            connection.query_row(&query, values, first_blob).optional()
+        });
+        renewed.await
     }
 
     async fn swap(&self, table: Table, key: &str, old: &[u8], new: Bytes) -> Result<bool> {
