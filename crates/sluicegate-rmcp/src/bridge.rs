@@ -7,9 +7,11 @@
 use futures_channel::mpsc;
 use futures_util::future::Fuse;
 use futures_util::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequest, ClientJsonRpcMessage, ClientRequest, GetExtensions, GetMeta, Implementation,
-    InitializeRequestParams, ProtocolVersion, RequestId, ServerJsonRpcMessage, ServerResult,
+    CallToolRequest, CallToolResult, ClientJsonRpcMessage, ClientRequest, ContentBlock,
+    GetExtensions, GetMeta, Implementation, InitializeRequestParams, ProtocolVersion, RequestId,
+    ServerJsonRpcMessage, ServerResult,
 };
 use rmcp::service::{RequestContext, Service, serve_directly};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -61,17 +63,48 @@ impl<'a, H: ServerHandler> Request<'a, H> {
         Self { handler, method, params, context: None, ask: None, meta, follows_handshake: false }
     }
 
-    /// Sends it, and again with answers for as long as its result is a set of questions.
+    /// Calls a tool. A result of plain text is moved, and any other goes by way of JSON.
+    pub(crate) async fn call_tool(&self) -> Result<ToolResult> {
+        let plain = Mutex::new(None);
+        let result = self.send_rounds(|result| match result {
+            ServerResult::CallToolResult(result) if is_plain_text(&result) => {
+                *plain.lock() = Some(result);
+                relayed(RawJson::EMPTY)
+            }
+            result => to_relayed(result),
+        });
+        let result = result.await?;
+        let Some(plain) = plain.into_inner() else {
+            return Ok(serde_json::from_str(result.json())?);
+        };
+        let texts = plain.content.into_iter().filter_map(|block| match block {
+            ContentBlock::Text(block) => Some(Content::text(block.text)),
+            _ => None,
+        });
+        let mut result = ToolResult::new(texts);
+        result.is_error = plain.is_error == Some(true);
+        Ok(result)
+    }
+
     pub(crate) async fn send(&self) -> Result<Relayed> {
-        let Some(ask) = self.ask else { return self.send_round(RawObject::default()).await };
+        self.send_rounds(to_relayed).await
+    }
+
+    /// Sends it, and again with answers for as long as its result is a set of questions.
+    async fn send_rounds(
+        &self,
+        convert: impl Fn(ServerResult) -> Result<Relayed>,
+    ) -> Result<Relayed> {
+        let send = async |answers| convert(self.send_round(answers).await?);
+        let Some(ask) = self.ask else { return send(RawObject::default()).await };
         let answer = |round, InputRequest { key, method, params }| async move {
             relay(ask, &format!("{round}.{key}"), &method, params.parse()?).await.map(RawJson::from)
         };
-        ask.relay_rounds(RawObject::default(), |answers| self.send_round(answers), answer).await
+        ask.relay_rounds(RawObject::default(), send, answer).await
     }
 
     /// `answers` holds the params that a later round adds.
-    async fn send_round(&self, answers: RawObject) -> Result<Relayed> {
+    async fn send_round(&self, answers: RawObject) -> Result<ServerResult> {
         let ((to_handler, inbox), (outbox, mut from_handler)) =
             (mpsc::unbounded(), mpsc::channel(QUEUE_LENGTH));
         // It travels with a request, so that `on_initialized` has a peer and cannot hold the request up.
@@ -90,7 +123,9 @@ impl<'a, H: ServerHandler> Request<'a, H> {
 
         let mut context = RequestContext::new(RequestId::Number(0), service.peer().clone());
         std::mem::swap(&mut context.meta, request.get_meta_mut());
-        context.meta.extend(from_value(self.meta.clone().into())?);
+        if !self.meta.is_empty() {
+            context.meta.extend(from_value(self.meta.clone().into())?);
+        }
         context.meta.insert("progressToken".into(), 0.into());
         let versions = ServerHandler::supported_protocol_versions(&**self.handler);
         if versions.contains(&ProtocolVersion::V_2026_07_28) && self.method != "initialize" {
@@ -110,7 +145,7 @@ impl<'a, H: ServerHandler> Request<'a, H> {
         while let Some(Some(message)) = from_handler.next().now_or_never() {
             self.pass_on(&serde_json::to_value(message)?);
         }
-        conclude(outcome)
+        outcome.map_err(from_rmcp)
     }
 
     fn typed(&self, answers: RawObject) -> Result<ClientRequest> {
@@ -199,18 +234,27 @@ impl<F: Future> Drop for RunningHandler<F> {
     }
 }
 
-fn conclude(outcome: Result<ServerResult, ErrorData>) -> Result<Relayed> {
-    match outcome {
-        Ok(result) => {
-            let json = RawJson::from(serde_json::value::to_raw_value(&result)?);
-            Relayed::new(json, Revision::LATEST).explain("The mounted handler gave no result.")
-        }
-        Err(error) => {
-            let mut response = json!({ "error": error });
-            Err(match Rejection::from_response(&response) {
-                Some(rejection) => rejection.into(),
-                None => from_value::<RpcError>(response["error"].take())?.into(),
-            })
+fn is_plain_text(result: &CallToolResult) -> bool {
+    let is_plain = |block: &ContentBlock| matches!(block, ContentBlock::Text(text) if text.meta.is_none() && text.annotations.is_none());
+    result.structured_content.is_none()
+        && result.meta.is_none()
+        && result.content.iter().all(is_plain)
+}
+
+fn to_relayed(result: ServerResult) -> Result<Relayed> {
+    relayed(serde_json::value::to_raw_value(&result)?.into())
+}
+
+fn relayed(json: RawJson) -> Result<Relayed> {
+    Relayed::new(json, Revision::LATEST).explain("The mounted handler gave no result.")
+}
+
+fn from_rmcp(error: ErrorData) -> Error {
+    let mut response = json!({ "error": error });
+    match Rejection::from_response(&response) {
+        Some(rejection) => rejection.into(),
+        None => {
+            from_value::<RpcError>(response["error"].take()).map_or_else(Error::from, Error::from)
         }
     }
 }

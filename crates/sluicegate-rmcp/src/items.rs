@@ -143,8 +143,12 @@ impl<H: ServerHandler> Handlers<H> {
         let tool = Tool::new(
             name.clone(),
             async move |Args(arguments): Args<Value>, call| -> Result<ToolResult> {
-                let result = handlers.forward("tools/call", named(name, arguments), call).await?;
-                Ok(serde_json::from_str(result.json())?)
+                let params = named(name, arguments);
+                handlers
+                    .with_request("tools/call", params, call, async |request| {
+                        request.call_tool().await
+                    })
+                    .await
             },
         );
         let only_reads = definition["annotations"]["readOnlyHint"] == true;
@@ -216,12 +220,21 @@ impl<H: ServerHandler> Handlers<H> {
     }
 
     async fn forward(&self, method: &str, params: Value, call: Call) -> Result<Relayed> {
+        self.with_request(method, params, call, async |request| request.send().await).await
+    }
+
+    async fn with_request<T>(
+        &self,
+        method: &str,
+        params: Value,
+        call: Call,
+        send: impl AsyncFnOnce(Request<'_, H>) -> Result<T>,
+    ) -> Result<T> {
         let Call { context, ask, meta: RequestMeta(mut meta) } = call;
         meta.retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
         let (handler, follows_handshake) = self.handler_for(&context, ask.as_ref()).await?;
         let (context, ask) = (Some(&context), ask.as_ref());
-        Request { handler: &handler, method, params, context, ask, meta, follows_handshake }
-            .send()
+        send(Request { handler: &handler, method, params, context, ask, meta, follows_handshake })
             .await
     }
 
