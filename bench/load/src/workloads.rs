@@ -95,7 +95,10 @@ fn conversations() -> [Feature; 3] {
                 .revision(BATCHING)
         }),
         (10, |n| Workload::new(format!("Progress, {n} events"), Job::progress(n), &PROGRESS)),
-        (TEXT, |n| Workload::new(format!("Question, {n} B"), Job::question(mixed(n)), &FEATURES)),
+        (TEXT, |n| {
+            Workload::new(format!("Question, {n} B"), Job::question(mixed(n)), &FEATURES)
+                .beside("if it may write", "sluicegate-bench-wide --http PORT --may-write")
+        }),
     ]
 }
 
@@ -183,8 +186,13 @@ fn operating() -> [Feature; 4] {
     ]
 }
 
-fn of_one_size() -> [Workload; 3] {
+fn of_one_size() -> [Workload; 7] {
+    let forwarded = |what| forward(what, TEXT, &[WIDE, RMCP_WIDE]);
     [
+        forwarded("Forwarded, 1 connection").in_flight(1),
+        forwarded("Forwarded, 256 connections").in_flight(256),
+        forwarded("Forwarded, both cores").on_both_cores(),
+        forwarded("Forwarded, both cores, 1 connection").on_both_cores().in_flight(1),
         Workload::new("Session, opened and ended", Job::handshake(), &SESSIONS),
         redis("Redis, session opened and ended".into(), Job::handshake()),
         echo("JWT, not seen before", TEXT, &JWT).credential(Credential::Tokens(STRANGERS)),

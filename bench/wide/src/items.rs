@@ -4,15 +4,15 @@ use sluicegate::prelude::*;
 use std::time::Duration;
 use work::{Collection, Order, Signature};
 
-pub(crate) fn all() -> Group {
-    Group::new()
+pub(crate) fn all(may_write: bool) -> Group {
+    let signing = if may_write { Group::new().tool(sign_once) } else { Group::new().tool(sign) };
+    signing
         .tool(echo)
         .tool(bill)
         .tool(order)
         .tool(picture)
         .tool(fail)
         .tool(progress)
-        .tool(sign)
         .tool(forward)
         .tool(slow)
         .resource(note)
@@ -70,8 +70,14 @@ async fn progress(steps: u32, context: Context) -> &'static str {
 }
 
 /// Asks the user to sign a text
-#[tool]
+#[tool(read_only)]
 async fn sign(text: String, ask: Ask) -> Result<String> {
+    Ok(ask.form::<Signature>("signature", &text).await?.accepted()?.name)
+}
+
+/// Asks the same, in a tool that is not read-only, and so is kept alive between rounds
+#[tool(name = "sign")]
+async fn sign_once(text: String, ask: Ask) -> Result<String> {
     Ok(ask.form::<Signature>("signature", &text).await?.accepted()?.name)
 }
 

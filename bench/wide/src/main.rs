@@ -22,6 +22,9 @@ struct Options {
     /// Serve only a mounted rmcp handler
     #[arg(long, conflicts_with = "tools")]
     mounted: bool,
+    /// Ask questions in a tool that may write
+    #[arg(long)]
+    may_write: bool,
     /// Begin each name with this, as a gateway does
     #[arg(long)]
     prefix: Option<String>,
@@ -40,7 +43,8 @@ enum Engine {
 
 #[tokio::main]
 async fn main() -> Result {
-    let Options { engine, upstream, tools, mounted, prefix, serve, store } = Options::parse();
+    let Options { engine, upstream, tools, mounted, may_write, prefix, serve, store } =
+        Options::parse();
     let server = Server::new("bench");
     let server = match tools {
         Some(count) => server.merge(items::searches(count)),
@@ -49,7 +53,7 @@ async fn main() -> Result {
         }
         None => server
             .upstream(Origin::new("upstream", &upstream)?.forward("x-key"))
-            .merge(prefix.iter().fold(items::all(), |items, prefix| items.prefix(prefix))),
+            .merge(prefix.iter().fold(items::all(may_write), |items, prefix| items.prefix(prefix))),
     };
     let server = serve.apply(store.apply(server, &serve).await?)?;
     let bound = server.bind(serve.http.as_deref().explain("give --http")?)?;

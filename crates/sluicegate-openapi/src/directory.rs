@@ -50,6 +50,8 @@ struct PrefixedApi {
 /// The tools come first, and then each API's operations.
 struct Index {
     built_from: ListedTools,
+    /// For each of its [unfiltered](ListedTools::unfiltered) tools, whether it is among `tools`.
+    is_indexed: Vec<bool>,
     tools: Vec<IndexedTool>,
     apis: Vec<PrefixedApi>,
     search: Search,
@@ -270,17 +272,18 @@ impl Index {
         });
         let of_apis = apis.iter().flat_map(|api| api.service.documents(&api.prefix));
         let search = Search::new(of_tools.chain(of_apis));
-        Self { built_from: listed.clone(), tools, apis, search }
+        let is_indexed = listed.unfiltered().map(|tool| is_indexed(tool.name())).collect();
+        Self { built_from: listed.clone(), is_indexed, tools, apis, search }
     }
 
     /// Says for each position whether the caller is shown what is there.
     fn permitted(&self, listed: &ListedTools, context: &Context) -> Vec<bool> {
-        let shows = |tool: Option<ListedTool<'_>>| tool.is_some_and(|tool| listed.shows(tool));
-        let mut permitted =
-            Vec::from_iter(self.tools.iter().map(|tool| shows(listed.find(&tool.name))));
+        let indexed =
+            listed.unfiltered().zip(&self.is_indexed).filter(|(_, is_indexed)| **is_indexed);
+        let mut permitted = Vec::from_iter(indexed.map(|(tool, _)| listed.shows(tool)));
         for api in &self.apis {
-            let [can_read, can_write] =
-                [false, true].map(|writes| shows(api.runner(writes, listed)));
+            let [can_read, can_write] = [false, true]
+                .map(|writes| api.runner(writes, listed).is_some_and(|tool| listed.shows(tool)));
             let operations = api.service.operations().iter().zip(api.service.permitted(context));
             permitted.extend(operations.map(|(operation, is_shown)| {
                 is_shown && if operation.writes { can_write } else { can_read }

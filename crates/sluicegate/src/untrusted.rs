@@ -48,9 +48,9 @@ impl Untrusted {
             Source::ApiResult => "api-result",
         };
         loop {
-            let tag = format!("untrusted-{kind}-{:016x}", u64::from_le_bytes(random()));
-            if memchr::memmem::find(text.as_bytes(), tag.as_bytes()).is_none() {
-                return Self { tag, text };
+            let nonce = format!("{:016x}", u64::from_le_bytes(random()));
+            if !text.contains(&nonce) {
+                return Self { tag: ["untrusted", kind, &nonce].join("-"), text };
             }
         }
     }

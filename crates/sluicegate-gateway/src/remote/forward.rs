@@ -84,12 +84,12 @@ impl<'a> Forwarding<'a> {
 
     /// A stateless source hears what this very caller can do.
     fn declare_capabilities(&mut self, follows_tasks: bool) {
-        let context = &self.request.context;
-        let declared = match self.meta.get(CAPABILITIES) {
-            Some(sent) if context.revision().is_stateless() => sent.object(),
-            _ => RawJson::from(context.client_capabilities()).object(),
+        let mut declared = match self.meta.get(CAPABILITIES) {
+            Some(sent) if self.request.context.revision().is_stateless() => {
+                sent.object().unwrap_or_default()
+            }
+            _ => self.request.client_capabilities(),
         };
-        let mut declared = declared.unwrap_or_default();
         declared.remove("tasks");
         if !self.dialer.takes_roots() {
             declared.remove("roots");
@@ -145,7 +145,8 @@ impl<'a> Forwarding<'a> {
     /// Has a source that asked for roots before it had a client ask again, now that it has one.
     async fn offer_roots(&self) {
         let Connection { client, audience, roots, .. } = self.connection;
-        let has_roots = self.request.context.client_capabilities()["roots"].is_object();
+        let has_roots =
+            self.request.client_capabilities().get("roots").is_some_and(RawJson::is_object);
         let can_be_asked = self.dialer.takes_roots() && audience.lock().newest_call().is_some();
         if has_roots && can_be_asked && roots.is_outstanding.swap(false, Relaxed) {
             let answered = roots.answered.notified();

@@ -16,7 +16,7 @@ use std::sync::Arc;
 const CHECKERS_KEPT: usize = 256;
 const MAX_KEPT_SCHEMA_BYTES: usize = 16 << 10;
 
-/// Compiled schemas, by their text.
+/// Compiled schemas, by the [shape](flat_shape) of the calls that they check, or else by their text.
 pub(crate) struct Checkers(Mutex<LruCache<String, Arc<Checker>>>);
 
 /// A call whose arguments have passed.
@@ -44,14 +44,35 @@ impl Checkers {
         Self(Mutex::new(LruCache::new(CHECKERS_KEPT)))
     }
 
-    fn compile(&self, schema: Value) -> Result<Arc<Checker>> {
-        let key = schema.to_string();
-        if let Some(checker) = self.0.lock().get(&key) {
+    fn checker(
+        &self,
+        description: &Description,
+        operation: &Operation,
+        body: &[Argument],
+        given: &Tree,
+    ) -> Result<Arc<Checker>> {
+        let shape = flat_shape(operation, given);
+        if let Some(checker) = shape.as_ref().and_then(|shape| self.0.lock().get(shape).cloned()) {
+            return Ok(checker);
+        }
+        let compile = |keeps_patterns| {
+            let schema = operation.enforced_schema(description, body, given, keeps_patterns);
+            self.compile(schema, shape.clone())
+        };
+        // A pattern in another dialect is left to the upstream, and must not cost the other checks.
+        compile(true)
+            .or_else(|_| compile(false))
+            .map_err(|why| Error::new(format!("{} cannot be called: {why}", operation.name)))
+    }
+
+    fn compile(&self, schema: Value, shape: Option<String>) -> Result<Arc<Checker>> {
+        let text = schema.to_string();
+        if let Some(checker) = self.0.lock().get(&text) {
             return Ok(checker.clone());
         }
         let checker = Arc::new(Checker::new(schema)?);
-        if key.len() <= MAX_KEPT_SCHEMA_BYTES {
-            self.0.lock().insert(key, checker.clone());
+        if text.len() <= MAX_KEPT_SCHEMA_BYTES {
+            self.0.lock().insert(shape.unwrap_or(text), checker.clone());
         }
         Ok(checker)
     }
@@ -70,15 +91,7 @@ impl Checkers {
                 offers.choose(&walk, &operation.parameters, &given).map_err(Error::arguments)?;
             (offer, body) = (Some(chosen.0), chosen.1);
         }
-        let compile = |keeps_patterns| {
-            let schema =
-                operation.enforced_schema(description, &body.arguments, &given, keeps_patterns);
-            self.compile(schema)
-        };
-        // A pattern in another dialect is left to the upstream, and must not cost the other checks.
-        let checker = compile(true)
-            .or_else(|_| compile(false))
-            .map_err(|why| Error::new(format!("{} cannot be called: {why}", operation.name)))?;
+        let checker = self.checker(description, operation, &body.arguments, &given)?;
         let values = parse(&checker.conform_json(arguments)?)?;
         let mut call = Call {
             operation,
@@ -93,6 +106,20 @@ impl Checkers {
         call.unsent_empties = call.empties()?;
         Ok(call)
     }
+}
+
+/// All that the schema of a call depends on, if it has no body and its values are scalars: the
+/// operation, and which of its parameters are given.
+fn flat_shape(operation: &Operation, given: &Tree) -> Option<String> {
+    let is_flat = given.members().all(|(_, value)| match value {
+        // The checker opens JSON that comes inside a string.
+        Tree::String(text) => !text.trim_start().starts_with(['{', '[']),
+        value => !value.is_object() && !value.is_array(),
+    });
+    let marks =
+        operation.parameters.iter().map(|it| if given.get(&it.name).is_some() { "+" } else { "=" });
+    (is_flat && operation.body.is_none())
+        .then(|| [&*operation.name].into_iter().chain(marks).collect())
 }
 
 /// About the most memory that checking and sending these arguments takes: a few copies of their

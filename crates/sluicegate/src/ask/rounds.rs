@@ -8,7 +8,6 @@ use crate::caller::CallerKey;
 use crate::handler::Context;
 use crate::time::{unix_millis, unix_millis_after};
 use serde::Serialize;
-use serde_json::Value;
 use sluicegate_wire::{Payload, Request, RpcError, json};
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,14 +44,12 @@ pub(crate) enum Round {
 
 impl Binding {
     fn digest(&self) -> String {
-        let mut arguments: Value = serde_json::from_str(&self.arguments).unwrap_or_default();
-        // Clients may reorder keys between rounds.
-        arguments.sort_all_objects();
         let caller =
             if self.caller == CallerKey::ANONYMOUS { &[][..] } else { self.caller.as_bytes() };
-        let mut prefix = Vec::with_capacity(self.arguments.len().min(4096) * 6 + 256);
+        let mut prefix = Vec::with_capacity(256);
         json::write(&mut prefix, &(caller, &self.method, &self.subject));
-        digest(prefix, &arguments)
+        // Clients may reorder keys between rounds.
+        digest(prefix, self.arguments.as_bytes())
     }
 }
 
@@ -95,7 +92,7 @@ impl Rounds {
                 let remaining =
                     u64::try_from(history.expires_ms - unix_millis() - 1).map_err(|_| refused())?;
                 history.accept(answers);
-                let key = digest(sealed.into(), &Value::Null);
+                let key = digest(sealed.into(), b"null");
                 let lifetime = Duration::from_millis(remaining) + Duration::from_mins(1);
                 Ok(Round::Run {
                     questions: Questions::with_history(self.answer_timeout, history).into(),

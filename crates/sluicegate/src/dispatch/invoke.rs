@@ -14,7 +14,7 @@ use crate::handler::{
     Context, Entry, ErasedHandler, HandlerFuture, RelayedParts, RequestMeta, TaskSupport,
 };
 use crate::schema::MAX_DEPTH;
-use crate::tasks::{MayBecomeTask, Task, require_extension, run_as_task};
+use crate::tasks::{MayBecomeTask, Task, has_extension, require_extension, run_as_task};
 use futures_util::FutureExt;
 use http::Extensions;
 use sluicegate_wire::json::{Node, Tape};
@@ -218,15 +218,11 @@ fn call_context(
     has_rounds: bool,
 ) -> Result<Option<Context>, RpcError> {
     let (needs, meta) = (job.handler.needs, &request.request.meta);
-    let may_become_task = match job.entry.task {
-        TaskSupport::Never => false,
-        support => {
-            match require_extension(meta.capabilities.filter(|_| request.revision.is_stateless())) {
-                Err(missing) if support == TaskSupport::Required => return Err(missing),
-                supported => supported.is_ok(),
-            }
-        }
-    };
+    let capabilities = meta.capabilities.filter(|_| request.revision.is_stateless());
+    if job.entry.task == TaskSupport::Required {
+        require_extension(capabilities)?;
+    }
+    let may_become_task = job.entry.task != TaskSupport::Never && has_extension(capabilities);
     if !needs.context && !may_become_task && request.snapshot.policy.middleware.is_empty() {
         return Ok(None);
     }

@@ -15,7 +15,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use sluicegate_wire::headers::MirroredArgument;
 use sluicegate_wire::json::ObjectWriter;
-use sluicegate_wire::{Definition, Level, ListKind, Output, RawJson, Relayed, is_object_schema};
+use sluicegate_wire::{
+    Definition, Level, ListKind, Output, RawJson, RawObject, Relayed, is_object_schema,
+};
 use std::sync::Arc;
 
 /// Passes requests for an item on to the server that owns it. Add its items with
@@ -49,6 +51,12 @@ impl RelayRequest {
     /// The least severe log message that the client wants, if it wants any.
     pub fn log_level(&self) -> Option<Level> {
         self.context.0.client.log_level
+    }
+
+    /// The capabilities that the client declared, as it wrote them.
+    pub fn client_capabilities(&self) -> RawObject {
+        let declared = RawJson::new(self.context.0.client.capabilities.to_string());
+        declared.ok().and_then(|declared| declared.object()).unwrap_or_default()
     }
 
     /// Passes on the params of a log message, if the client wants its level.

@@ -11,4 +11,4 @@ mod service;
 pub(crate) use driver::run_as_task;
 pub(crate) use extractor::MayBecomeTask;
 pub use extractor::Task;
-pub(crate) use service::{Tasks, require_extension};
+pub(crate) use service::{Tasks, has_extension, require_extension};

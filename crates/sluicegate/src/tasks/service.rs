@@ -42,11 +42,17 @@ struct DeliveredTask {
     _room: Permit,
 }
 
-/// Fails unless the client, whose capabilities these are, supports tasks.
+/// Whether the client, whose capabilities these are, supports tasks.
+pub(crate) fn has_extension(capabilities: Option<Node<'_>>) -> bool {
+    let extension =
+        capabilities.and_then(|all| all.get("extensions")?.get(ServerDescription::TASKS));
+    extension.is_some_and(Node::is_object)
+}
+
+/// Fails unless the client supports tasks.
 pub(crate) fn require_extension(capabilities: Option<Node<'_>>) -> Result<(), RpcError> {
     const NAME: &str = ServerDescription::TASKS;
-    let extension = capabilities.and_then(|all| all.get("extensions")?.get(NAME));
-    if extension.is_some_and(Node::is_object) {
+    if has_extension(capabilities) {
         return Ok(());
     }
     Err(RpcError::missing_capability(NAME, json!({ "extensions": { NAME: {} } })))
