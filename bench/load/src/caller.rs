@@ -6,6 +6,7 @@ use crate::gateways;
 use crate::job::{Flow, PROGRESS_TOKEN, SIGNER, wrong};
 use crate::load::Script;
 use crate::server::Server;
+use crate::sign_in::{User, sign_in};
 use http::Method;
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -17,6 +18,8 @@ pub(crate) struct Caller<'a> {
     /// In a session, the call holds the first connection while its question is answered.
     answering: Option<Connection>,
     server_id: u32,
+    port: u16,
+    user: Option<User>,
 }
 
 impl<'a> Caller<'a> {
@@ -29,7 +32,14 @@ impl<'a> Caller<'a> {
                     connection.headers.clone();
             }
         }
-        Ok(Self { script, connection, answering, server_id: server.id })
+        Ok(Self {
+            script,
+            connection,
+            answering,
+            server_id: server.id,
+            port: server.port,
+            user: None,
+        })
     }
 
     pub(crate) async fn do_job(&mut self) -> Result {
@@ -46,6 +56,11 @@ impl<'a> Caller<'a> {
             },
             Flow::Listing { tools } => self.list(*tools).await,
             Flow::Reload => self.reload().await,
+            Flow::Refresh if let Some(user) = &mut self.user => user.refresh().await,
+            Flow::SignIn | Flow::Refresh => {
+                self.user = Some(sign_in(self.port).await?);
+                Ok(())
+            }
             Flow::Handshake => self.open_and_end_session().await,
         }
     }

@@ -36,6 +36,10 @@ pub(crate) enum Flow {
     Handshake,
     /// A gateway's source is renamed, and then called by its new name.
     Reload,
+    /// A new user signs in, and links an account.
+    SignIn,
+    /// A user's tokens are refreshed, which asks the provider about them again.
+    Refresh,
 }
 
 impl Job {
@@ -157,8 +161,9 @@ impl Job {
         })
     }
 
-    pub(crate) fn reload() -> Self {
-        Self { flow: Flow::Reload, ..Self::search(0) }
+    /// For a flow that needs no particular request.
+    pub(crate) fn of_flow(flow: Flow) -> Self {
+        Self { flow, ..Self::search(0) }
     }
 
     pub(crate) fn search_documents(word: &'static str, count: usize) -> Self {

@@ -70,7 +70,7 @@ impl Server {
         }
         let path = if program == gateways::PEER { "/" } else { "/mcp" };
         let bearer = match arguments.contains("--sign-in") {
-            true => Some(crate::sign_in::sign_in(port).await?),
+            true => Some(crate::sign_in::sign_in(port).await?.authorization()?),
             false => None,
         };
         Ok(Self { bearer, id: child.id().ok_or("it ended")?, child, port, path })

@@ -16,8 +16,8 @@ pub(crate) const FLAGS: &str = "--sign-in UPSTREAM --client-id bench --admit any
 const VERIFIER: &str = "dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk";
 const CHALLENGE: &str = "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM";
 
-/// Returns the user's `Authorization` header.
-pub(crate) async fn sign_in(port: u16) -> Result<HeaderValue> {
+/// A new user each time.
+pub(crate) async fn sign_in(port: u16) -> Result<User> {
     let origin = format!("http://127.0.0.1:{port}");
     let (client, mut cookies) = (Client::builder().allow_origin(&origin).build()?, String::new());
     // Gives where the reply redirects to, or else its body.
@@ -44,7 +44,35 @@ pub(crate) async fn sign_in(port: u16) -> Result<HeaderValue> {
 
     let token = after(&visit("/account/link/api", String::new()).await?, "value=\"")?;
     visit("/account/link/api", format!("token={token}&key={}", KEY.1)).await?;
-    Ok(format!("Bearer {}", tokens["access_token"].as_str().ok_or("no token")?).parse()?)
+    Ok(User { client, origin, tokens })
+}
+
+/// Someone who has signed in.
+pub(crate) struct User {
+    client: Client,
+    origin: String,
+    tokens: Value,
+}
+
+impl User {
+    pub(crate) fn authorization(&self) -> Result<HeaderValue> {
+        Ok(format!("Bearer {}", self.token("access_token")?).parse()?)
+    }
+
+    pub(crate) async fn refresh(&mut self) -> Result {
+        let form = format!(
+            "grant_type=refresh_token&client_id=load&refresh_token={}",
+            self.token("refresh_token")?
+        );
+        let request =
+            self.client.request(Method::POST, format!("{}/oauth/token", self.origin).parse()?);
+        self.tokens = serde_json::from_slice(&request.body(form).send().await?.bytes().await?)?;
+        self.authorization().map(drop)
+    }
+
+    fn token(&self, kind: &str) -> Result<&str> {
+        Ok(self.tokens[kind].as_str().ok_or_else(|| format!("no {kind} in {}", self.tokens))?)
+    }
 }
 
 /// The attribute's or parameter's value that follows `start`.

@@ -9,6 +9,7 @@ use base64::prelude::*;
 use http::{HeaderMap, StatusCode};
 use serde_json::{Value, json};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// The header that a server must forward, and its value.
 pub(crate) const KEY: (&str, &str) = ("x-key", "a-key");
@@ -32,8 +33,8 @@ impl Upstream {
         let metadata = json!({ "issuer": url, "jwks_uri": url, "keys": [public_key] }).to_string();
         let router = axum::Router::new()
             .route("/text/{bytes}", get(text))
-            .route("/token", post(async || r#"{"access_token":"any"}"#))
-            .route("/user", get(async || r#"{"id":1}"#))
+            .route("/token", post(new_token))
+            .route("/user", get(user))
             .fallback(async move || metadata);
         tokio::spawn(axum::serve(listener, router).into_future());
 
@@ -49,6 +50,17 @@ impl Upstream {
         let signed = format!("{}.{}", encode(r#"{"alg":"EdDSA"}"#), encode(claims.to_string()));
         format!("{signed}.{}", encode(self.key.sign(signed.as_bytes())))
     }
+}
+
+/// Each token is another user's.
+async fn new_token() -> String {
+    static ISSUED: AtomicU64 = AtomicU64::new(0);
+    json!({ "access_token": ISSUED.fetch_add(1, Relaxed).to_string() }).to_string()
+}
+
+async fn user(headers: HeaderMap) -> String {
+    let token = headers.get("authorization").and_then(|value| value.to_str().ok());
+    json!({ "id": token }).to_string()
 }
 
 async fn text(Path(bytes): Path<usize>, headers: HeaderMap) -> impl axum::response::IntoResponse {

@@ -3,7 +3,7 @@
 use crate::client::{BATCHING, OLDER};
 use crate::documents::RARE_WORD;
 use crate::gateways::TOOLS_EACH;
-use crate::job::{Job, ascii, mixed};
+use crate::job::{Flow, Job, ascii, mixed};
 use crate::workload::{Credential, Workload};
 
 const OURS: &str = "sluicegate-bench-server http PORT";
@@ -156,7 +156,11 @@ fn many_tools() -> [Feature; 3] {
 }
 
 /// What has no peer, to show how its cost grows.
-fn operating() -> [Feature; 4] {
+fn operating() -> [Feature; 6] {
+    fn users(what: &str, flow: Flow, count: usize) -> Workload {
+        let name = format!("{what}, {count} at once");
+        Workload::new(name, Job::of_flow(flow), &[api_with_sign_in()]).in_flight(count)
+    }
     fn gateway(sources: usize, flags: &str) -> [String; 1] {
         [format!("sluicegate serve SOURCES=many:{sources}{flags}")]
     }
@@ -166,8 +170,12 @@ fn operating() -> [Feature; 4] {
             Workload::new(name, Job::find_tool(), &gateway(n, " --tools search")).in_flight(4)
         }),
         (5, |n| {
-            Workload::new(format!("Gateway, reload of {n} sources"), Job::reload(), &gateway(n, ""))
-                .time()
+            Workload::new(
+                format!("Gateway, reload of {n} sources"),
+                Job::of_flow(Flow::Reload),
+                &gateway(n, ""),
+            )
+            .time()
         }),
         (TEXT, |n| {
             let servers = ["sluicegate serve SOURCES=stdio:1 --store SQLITE"];
@@ -178,6 +186,8 @@ fn operating() -> [Feature; 4] {
             );
             row.in_session().beside("in memory", "sluicegate serve SOURCES=stdio:1")
         }),
+        (3, |n| users("Sign-in and linking", Flow::SignIn, n)),
+        (3, |n| users("Token refresh", Flow::Refresh, n)),
         (500, |n| {
             let servers = [format!("sluicegate docs --root DOCUMENTS={n} --http PORT")];
             let job = Job::search_documents(RARE_WORD, n);
@@ -268,10 +278,13 @@ fn api(bytes: usize) -> Workload {
     forward("`sluicegate api` beside FastMCP", bytes, &servers).beside("a written tool", WIDE)
 }
 
+fn api_with_sign_in() -> String {
+    format!("sluicegate api DESCRIPTION --base-url UPSTREAM --http PORT {}", crate::sign_in::FLAGS)
+}
+
 fn linked(bytes: usize) -> Workload {
-    let flags = crate::sign_in::FLAGS;
-    let server = format!("sluicegate api DESCRIPTION --base-url UPSTREAM --http PORT {flags}");
     let forwarding =
         "sluicegate api DESCRIPTION --base-url UPSTREAM --http PORT --forward-header x-key";
-    forward("Signed in, on a linked account", bytes, &[server]).beside("forwarded", forwarding)
+    forward("Signed in, on a linked account", bytes, &[api_with_sign_in()])
+        .beside("forwarded", forwarding)
 }

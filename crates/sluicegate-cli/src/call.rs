@@ -5,12 +5,13 @@ use crate::target::Target;
 use crate::terminal::{self, Progress};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use sluicegate::{Explain, Result};
-use sluicegate_client::{Notification, RawJson, RawObject};
+use sluicegate::{Explain, Result, RpcError};
+use sluicegate_client::{Notification, Question, RawJson, RawObject};
 use sluicegate_test::Error;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Mutex;
 
 #[derive(clap::Args)]
 #[command(
@@ -20,7 +21,7 @@ A value is text if the tool's schema takes text there, and JSON otherwise. KEY:=
 
 Examples:
   sluicegate call extract path=report.pdf pages=1-3 http://127.0.0.1:8017/mcp
-  sluicegate call read name=userGetCurrent -H \"Authorization: Bearer $TOKEN\" https://mcp.example.com/mcp
+  sluicegate call whoami -H \"Authorization: Bearer $TOKEN\" https://example.com/mcp
   sluicegate call add a=2 b=3 -- python server.py"
 )]
 pub(crate) struct Options {
@@ -32,6 +33,9 @@ pub(crate) struct Options {
     /// Where images and other files in the result are saved
     #[arg(long, value_name = "DIR", default_value = ".")]
     save_to: PathBuf,
+    /// The answer to the tool's next question: accept, decline, or a form's fields as JSON
+    #[arg(long, value_parser = Answer::parse)]
+    answer: Vec<Answer>,
     #[command(flatten)]
     target: Target,
 }
@@ -41,7 +45,14 @@ impl Options {
         let url = if self.target.has_command() { None } else { self.words.pop() };
         let pairs =
             self.words.iter().map(|word| Pair::parse(word)).collect::<Result<Vec<_>, _>>()?;
-        let client = self.target.client(url.as_deref())?.tasks();
+        let mut client = self.target.client(url.as_deref())?.tasks();
+        if !self.answer.is_empty() {
+            let answers = Mutex::new(self.answer.clone().into_iter());
+            client = client.on_question(move |question| {
+                let next = answers.lock().ok().and_then(|mut answers| answers.next());
+                std::future::ready(Answer::give(next, &question))
+            });
+        }
         let result = self.target.with(client, async |client| {
             let tools = client.tools().await?;
             let schema = tools
@@ -122,6 +133,35 @@ pub(crate) fn arguments_for(
         arguments.insert(pair.key.to_owned(), pair.value(schema));
     }
     Ok(arguments)
+}
+
+#[derive(Clone)]
+enum Answer {
+    Accept(RawJson),
+    Decline,
+}
+
+impl Answer {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        match text {
+            "accept" => Ok(Self::Accept(RawJson::EMPTY)),
+            "decline" => Ok(Self::Decline),
+            _ => {
+                let fields = RawJson::new(text.to_owned()).ok().filter(RawJson::is_object);
+                fields.map(Self::Accept).ok_or("write accept, decline, or a JSON object")
+            }
+        }
+    }
+
+    fn give(answer: Option<Self>, question: &Question) -> Result<RawJson, RpcError> {
+        let message = question.params.get("message").and_then(|text| text.parse::<String>().ok());
+        terminal::note(&format!("asked: {}", message.as_ref().unwrap_or(&question.method)));
+        match answer {
+            Some(Self::Accept(fields)) => Ok(question.accept(fields)),
+            Some(Self::Decline) => Ok(question.decline()),
+            None => Err(RpcError::internal("give another --answer")),
+        }
+    }
 }
 
 /// One `KEY=VALUE` or `KEY:=VALUE`.

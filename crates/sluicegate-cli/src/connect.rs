@@ -139,7 +139,7 @@ fn url_of(settings: &Value) -> Result<String> {
 }
 
 /// Most clients give a command only the environment variables that its entry names.
-fn find_variables(settings: &Value, found: &mut BTreeSet<String>) {
+pub(crate) fn find_variables(settings: &Value, found: &mut BTreeSet<String>) {
     for (key, value) in settings.as_object().into_iter().flatten() {
         if key == "env" || key.ends_with("credential_env") {
             let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);

@@ -17,10 +17,10 @@ use std::sync::{Arc, OnceLock};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  sluicegate explain sluicegate.toml files_read_text_file path=/srv/shared/a.txt --role staff
-  sluicegate explain sluicegate.toml git_repoDelete repo=site --role sre --claim email=ada@example.com
+  sluicegate explain sluicegate.toml git_repoGet repo=site --role staff
+  sluicegate explain sluicegate.toml wiki_edit --claim email=ada@example.com
 
-With none of the caller's flags, the caller has not signed in. The sources are started, and nothing is
+With none of the caller's flags, the caller has not signed in. The sources are started, and nothing is \
 called. The exit code is 0 only if the call would be allowed.")]
 pub(crate) struct Options {
     /// The file that `sluicegate serve` is given
@@ -64,6 +64,7 @@ impl Caller {
         }
         let claims = RawJson::from(arguments_for(&self.claim, None)?);
         let mut token: Map<String, Value> = claims.parse().map_err(sluicegate::Error::from)?;
+        token.entry("email_verified").or_insert(true.into());
         token.entry("groups").or_insert(json!(self.group));
         Ok(Some(Identity::new(BasicClaims {
             subject: self.subject.clone().unwrap_or("someone".into()),
@@ -94,10 +95,19 @@ impl Options {
     pub(crate) async fn run(self) -> Outcome {
         let identity = self.caller.identity()?;
         let file = std::path::absolute(&self.file).map_err(sluicegate::Error::from)?;
-        let Offline { config, mut host, has_sign_in } = Offline::open(&file).await?;
-        if has_sign_in && identity.is_none() {
-            let answer = Answer { text: "every caller must sign in".into(), is_error: true };
-            return Ok(report(&CallRecord::default(), &answer));
+        let Offline { config, mut host, sign_in } = Offline::open(&file).await?;
+        let refusal = match (&sign_in, &identity) {
+            (Some(_), None) => Some("every caller must sign in"),
+            (Some(sign_in), Some(user)) if !sign_in.admits(user)? => {
+                Some("admit does not let them sign in")
+            }
+            _ => None,
+        };
+        if let Some(text) = refusal {
+            return Ok(report(
+                &CallRecord::default(),
+                &Answer { text: text.into(), is_error: true },
+            ));
         }
         host.rules.dry_run = true;
         // The arguments are read by the schema in the list.

@@ -1,10 +1,12 @@
 //! `sluicegate init`.
 
+use crate::connect::find_variables;
 use crate::terminal::{self, Progress};
 use sluicegate::egress::Url;
 use sluicegate::{EgressArgs, Error, Explain, Result};
 use sluicegate_gateway::toml_string;
 use sluicegate_openapi::Description;
+use std::collections::BTreeSet;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -25,6 +27,7 @@ writable = false
 # sign_in = "https://id.example.com"
 # client_id = "sluicegate"
 # client_secret = { env = "OIDC_SECRET" }
+# admit = ["group:staff"]
 
 # Each table below is a source, and its tools' names begin with the table's name.
 # A secret may be written as { env = "NAME" } or { file = "PATH" }.
@@ -88,8 +91,15 @@ impl Options {
             self.add(from, &mut draft).await?;
         }
         let text = format!("{HEAD}{}{EXAMPLES}", draft.tables);
-        if text.parse::<toml::Table>().is_err() {
-            return Err(Error::new("two of the files list a server of the same name"));
+        let settings = toml::from_str(&text)
+            .ok()
+            .explain("two of the files list a server of the same name")?;
+        let mut variables = BTreeSet::new();
+        find_variables(&settings, &mut variables);
+        let unset =
+            Vec::from_iter(variables.into_iter().filter(|name| std::env::var_os(name).is_none()));
+        if !unset.is_empty() {
+            draft.notes.push(format!("Set {} in your environment first.", unset.join(", ")));
         }
         create(&self.output, &text)?;
         for note in &draft.notes {
@@ -114,7 +124,9 @@ impl Options {
                 .add_url(&Url::parse(from).explain("that is not a valid URL")?, draft)
                 .await;
         }
-        let path = Path::new(from).canonicalize().explain(format!("cannot open {from}"))?;
+        let advice =
+            if from.contains(':') { "; a URL must begin with http:// or https://" } else { "" };
+        let path = Path::new(from).canonicalize().explain(format!("cannot open {from}{advice}"))?;
         let location = path.to_str().explain(format!("the path of {from} is not Unicode"))?;
         if path.is_dir() {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -148,12 +160,14 @@ impl Options {
         let _progress = Progress::start("Fetching the description");
         let client = self.egress.settings()?.allow_origin(url.as_str()).build()?;
         let mut first_error = None;
-        let below = USUAL_PLACES.map(|place| {
-            let mut below = url.clone();
-            below.set_path(&format!("{path}/{place}"));
-            below
-        });
-        for place in [url].into_iter().chain(&below) {
+        let mut places = vec![url.clone()];
+        // The URL that people have is often that of the API's documentation, or of one version.
+        for folder in [path].into_iter().chain((!path.is_empty()).then_some("")) {
+            for place in USUAL_PLACES {
+                places.push(url.join(&format!("{folder}/{place}"))?);
+            }
+        }
+        for place in places {
             match Description::fetch(&client, place.as_str()).await {
                 Ok(description) => {
                     self.add_api(place.as_str(), &description, draft);
@@ -163,7 +177,7 @@ impl Options {
             }
         }
         Err(Error::new(format!(
-            "no OpenAPI description is at that URL ({}), or below it at {}. Give the description's own URL or file",
+            "found no OpenAPI description at that URL ({}), nor at {} below it or its root. Give the description's own URL or file",
             first_error.map(|error| error.to_string()).unwrap_or_default(),
             USUAL_PLACES.join(", ")
         )))

@@ -10,21 +10,23 @@ use std::sync::Arc;
 pub(crate) struct Offline {
     pub(crate) config: Config,
     pub(crate) host: Host,
-    pub(crate) has_sign_in: bool,
+    /// Is there if callers must sign in.
+    pub(crate) sign_in: Option<sluicegate_oauth::Settings>,
 }
 
 impl Offline {
     pub(crate) async fn open(file: &Path) -> Result<Self> {
         let (serving, config) = (crate::serve::serving_of(file)?, Config::read(file)?);
-        let has_sign_in = serving.stay_offline();
+        serving.stay_offline();
         let mut host = Host::new(serving.flags.clone());
         host.api = crate::api::host(&serving).await?;
-        if has_sign_in {
+        let sign_in = Some(serving.sign_in).filter(|settings| settings.sign_in.is_some());
+        if sign_in.is_some() {
             host.api.linker = Some(Arc::new(OperatorsAccounts));
         }
         host.oauth = FileStore::in_home().map(OAuth::stored);
         host.rules = serving.rules;
-        Ok(Self { config, host, has_sign_in })
+        Ok(Self { config, host, sign_in })
     }
 }
 
@@ -41,8 +43,7 @@ impl Linker for OperatorsAccounts {
         _: &str,
         _: &LinkSettings,
     ) -> Result<Arc<dyn LinkedAccount>> {
-        let source = id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        Ok(Arc::new(TokenVariable(format!("SLUICEGATE_LINK_{source}"))))
+        Ok(Arc::new(TokenVariable(sluicegate_gateway::variable_name("LINK", id))))
     }
 }
 

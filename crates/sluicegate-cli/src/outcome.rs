@@ -51,6 +51,9 @@ pub(crate) async fn conclude(
         } }));
     } else {
         terminal::note(&format!("error: {error}"));
+        if error.message().contains("declares elicitation") {
+            terminal::note("The tool asks a question. Give its answer with --answer.");
+        }
         if let Some(challenge) =
             error.challenge().filter(|challenge| challenge.contains("resource_metadata"))
         {
@@ -59,7 +62,10 @@ pub(crate) async fn conclude(
             ));
         }
     }
-    let is_refusal = matches!(error.status(), Some(401 | 403)) || error.rejection().is_some();
+    // On stdio, a gate's refusal has its status in the error's data.
+    let in_data = error.rpc().and_then(|rpc| rpc.data.as_ref()?["httpStatus"].as_u64());
+    let status = in_data.or(error.status().map(u64::from));
+    let is_refusal = matches!(status, Some(401 | 403)) || error.rejection().is_some();
     Ok(ExitCode::from(match error.kind() {
         _ if is_refusal => 4,
         ErrorKind::Rpc => 1,

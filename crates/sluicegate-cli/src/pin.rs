@@ -16,6 +16,7 @@ Examples:
 While the lock file is there, a tool, prompt or instruction that differs from it is withheld.")]
 pub(crate) struct Options {
     /// The file that `sluicegate serve` is given
+    #[arg(default_value = crate::SETTINGS_FILE)]
     file: PathBuf,
     /// Only show the difference
     #[arg(long)]

@@ -73,7 +73,13 @@ impl<'a> Page<'a> {
             if value["default"].is_number() || value["default"] == true {
                 meaning += &format!(" [default: {}]", value["default"]);
             }
-            let kind = self.kind(value);
+            let mut kind = self.kind(value);
+            let placeholders = position(key).and_then(|index| flags[index].get_value_names());
+            match placeholders.and_then(<[_]>::first).map(|name| name.as_str()) {
+                Some("SECONDS") => kind += ", in seconds",
+                Some("MIB") => kind += ", in MiB",
+                _ => {}
+            }
             self.text += &format!("| `{key}` | {kind} | {meaning} |");
             if command.is_some() {
                 let flag = position(key).map(|index| spelling(flags[index]));

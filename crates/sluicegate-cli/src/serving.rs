@@ -37,7 +37,7 @@ pub(crate) struct Serving {
     pub(crate) flags: ServeArgs,
     #[command(flatten)]
     #[serde(flatten)]
-    sign_in: sluicegate_oauth::Settings,
+    pub(crate) sign_in: sluicegate_oauth::Settings,
     #[command(flatten)]
     #[serde(flatten)]
     pub(crate) rules: RuleSettings,
@@ -68,10 +68,9 @@ impl Serving {
         Ok(self.opened().await?.sign_in.as_ref())
     }
 
-    /// Keeps the store and sign-in from being opened, and returns whether sign-in was asked for.
-    pub(crate) fn stay_offline(&self) -> bool {
+    /// Keeps the store and sign-in from being opened.
+    pub(crate) fn stay_offline(&self) {
         _ = self.opened.set(Opened { store: None, sign_in: None });
-        self.sign_in.sign_in.is_some()
     }
 
     /// The users in this server's storage. Nothing else about sign-in needs to be set.

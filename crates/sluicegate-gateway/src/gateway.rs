@@ -278,11 +278,15 @@ fn start_sources(config: Config, running: &Sources, shared: &Arc<Shared>) -> Res
     Ok(sources)
 }
 
-/// Fails for a rule that matches nothing. A source that is away is checked when it comes.
+/// Fails for a rule or a filter that matches nothing. A source that is away is checked when it comes.
 async fn verify_rules(sources: &Sources) -> Result {
     let deadline = Instant::now() + LONG_WAIT;
-    for (name, source) in sources.iter().filter(|(_, source)| source.controls().is_selective()) {
+    for (name, source) in sources {
         let mismatch = match source {
+            Running::Remote(remote) if !source.controls().is_selective() => {
+                remote.listing().and_then(|listing| listing.mismatch.clone())
+            }
+            _ if !source.controls().is_selective() => None,
             Running::Remote(source) if source.settings().differs_by_caller() => None,
             Running::Remote(source) => {
                 source.list_for_operator(deadline).await.ok().and_then(|it| it.mismatch.clone())

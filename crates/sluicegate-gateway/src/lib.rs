@@ -29,6 +29,7 @@ mod watch;
 
 pub use config::{
     Config, Imported, McpSettings, Text, file_schema, file_settings, import, toml_string,
+    variable_name,
 };
 pub use gateway::Gateway;
 pub use host::Host;

@@ -17,6 +17,15 @@ use std::sync::Arc;
 pub struct SignIn(routes::App);
 
 impl Settings {
+    /// Whether `admit` lets this user sign in, if the provider vouches for them.
+    ///
+    /// # Errors
+    ///
+    /// If an entry of `admit` is not valid.
+    pub fn admits(&self, user: &sluicegate::Identity) -> Result<bool> {
+        Ok(crate::admission::Admission::new(&self.admit, false)?.admits(user))
+    }
+
     /// Checks the settings and opens the storage. The provider is first reached when a user comes.
     ///
     /// # Errors

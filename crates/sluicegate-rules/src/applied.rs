@@ -38,7 +38,7 @@ impl AppliedRules {
     /// For an item that has changed since its source was pinned.
     pub fn unpinned() -> Arc<Self> {
         Self::withheld(
-            "It is new or has changed, and is withheld until the operator pins it again.",
+            "This item is new or has changed, and is withheld until the operator pins it again.",
         )
     }
 

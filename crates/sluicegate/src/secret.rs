@@ -32,8 +32,16 @@ impl Secret {
     pub fn from_file(path: impl AsRef<std::path::Path>) -> crate::Result<Self> {
         let path = path.as_ref();
         let unreadable = || format!("cannot read a secret from {}", path.display());
-        let value = std::fs::read_to_string(path)
-            .map_err(|error| crate::Error::new(unreadable()).because(error))?;
+        let value = std::fs::read_to_string(path).map_err(|error| {
+            let advice = match error.kind() {
+                std::io::ErrorKind::InvalidData => ", which must be saved as UTF-8",
+                _ if path.starts_with("~") => {
+                    "; only a shell knows what ~ means, so write its full path"
+                }
+                _ => "",
+            };
+            crate::Error::new(unreadable() + advice).because(error)
+        })?;
         Self::from_saved(&value, || format!("{}: it is empty", unreadable()))
     }
 

@@ -31,7 +31,7 @@ fn a_dead_issuer_fails_its_own_check_alone() {
     let (code, said) =
         run(&mut sluicegate(&["docs", "--doctor", "--issuer", &issuer, "--audience", "docs"]));
     assert_eq!(code, 1);
-    assert_has(&said, &["FAIL authentication", "ok   store", "1 of the checks failed"]);
+    assert_has(&said, &["FAIL authentication", "ok   store", "a check failed"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -155,6 +155,12 @@ fn a_common_mistake_in_the_file_is_named_with_its_cure() {
     for (text, cure) in [
         ("http = 8017", "put it in quotes"),
         ("writable = 'true'", "without quotes"),
+        ("HTTP = '8017'", "did you mean http?"),
+        ("[sources.a]\nDocumnets = ['.']", "did you mean documents?"),
+        ("[sources.a]\ncommand = ['a']\n[sources.a.rules]\nname = ['b']", "double brackets"),
+        ("[sources.a]\ncommand = ['sh']\ncwd = 'gone'", "in gone, which is not a folder"),
+        ("[sources.a]\ncommand = ['a b']", "an item of its own"),
+        ("[sources.a]\ncommand = ['a']\nenv.K.file = '~/k'", "full path"),
         ("[source.a]", "[sources.NAME]"),
         ("[mcp_servers.a]", "sluicegate init"),
         ("```toml\nlog = 'json'\n```", "Markdown fence"),
@@ -171,6 +177,35 @@ fn a_common_mistake_in_the_file_is_named_with_its_cure() {
         let (code, said) = run(&mut within(&folder, &["serve", "--doctor"]));
         assert!(code == 1 && said.contains(cure), "{text}: {said}");
     }
+}
+
+#[test]
+fn a_mistake_in_a_clients_file_is_named_with_its_cure() {
+    for (text, cure) in [
+        (r#"{ "mcpServers": { "a": { "command": "C:\Users\new" } } }"#, r"as \\"),
+        (r#"{ "mcpServers": { "a": { "command": “a” } } }"#, "straight quotes"),
+        (r#""mcpServers": {}"#, "in { and }"),
+        (r#"{ "mcpServers": { "a": { "Command": "a" } } }"#, "did you mean command?"),
+    ] {
+        let folder = Folder::with(&[("mcp.json", text.as_bytes())]);
+        let (code, said) = run(&mut within(&folder, &["serve", "mcp.json", "--doctor"]));
+        assert!(code == 1 && said.contains(cure), "{text}: {said}");
+    }
+}
+
+#[test]
+fn explain_refuses_someone_who_is_not_admitted() {
+    let text =
+        "sign_in = 'https://id.example.com'\nadmit = ['group:staff']\nsources.a.documents = ['.']";
+    let folder = Folder::with(&[("a.toml", text.as_bytes())]);
+    let explain = |group| {
+        run(&mut within(
+            &folder,
+            &["explain", "a.toml", "a_extract", "path=a.txt", "--group", group],
+        ))
+    };
+    assert_has(&explain("guests").1, &["refused", "admit"]);
+    assert_has(&explain("staff").1, &["allowed"]);
 }
 
 #[test]

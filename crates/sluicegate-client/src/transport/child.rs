@@ -117,7 +117,18 @@ impl Command {
             command.current_dir(folder);
         }
         let mut group = ProcessGroup::spawn(command).map_err(|error| {
-            let message = format!("cannot start {}: {error}", self.program.display());
+            let program = self.program.display();
+            let message = match self.folder.as_ref().filter(|folder| !folder.is_dir()) {
+                Some(folder) => {
+                    format!("cannot start {program} in {}, which is not a folder", folder.display())
+                }
+                None if self.program.as_encoded_bytes().contains(&b' ') => {
+                    format!(
+                        "cannot start {program}: {error}; give each argument as an item of its own"
+                    )
+                }
+                None => format!("cannot start {program}: {error}"),
+            };
             Error::new(ErrorKind::Connect, message)
         })?;
         let (Some(stdin), Some(stdout), Some(stderr)) = group.take_pipes() else {

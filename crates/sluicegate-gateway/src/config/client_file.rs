@@ -1,5 +1,6 @@
 //! The JSON files in which Claude, Cursor, VS Code and others list their servers.
 
+use super::hints;
 use super::mcp::{McpSettings, McpSource, Text};
 use super::variables::{expand, with_braces};
 use super::{Config, Source};
@@ -27,9 +28,9 @@ pub(super) struct Entry {
     headers: BTreeMap<String, Value>,
     disabled: bool,
     enabled: Option<bool>,
-    #[serde(alias = "enabled_tools")]
+    #[serde(alias = "enabled_tools", alias = "include_tools")]
     include_tools: Option<Vec<String>>,
-    #[serde(alias = "disabledTools", alias = "disabled_tools")]
+    #[serde(alias = "disabledTools", alias = "disabled_tools", alias = "exclude_tools")]
     exclude_tools: Vec<String>,
     /// Why it could not be read.
     #[serde(skip)]
@@ -55,9 +56,18 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config> {
 }
 
 pub(super) fn json(text: &str) -> Result<Value> {
-    let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+    // With the wider escapes, a Windows path would lose its backslashes without a word.
+    let options = ParseOptions {
+        allow_missing_commas: false,
+        allow_extended_string_escapes: false,
+        ..ParseOptions::default()
+    };
     jsonc_parser::parse_to_serde_value(text, &options).map_err(|error| {
-        Error::new(format!("it is not JSON, and its name does not end in .toml: {error}"))
+        let line = text.lines().nth(error.line_display().saturating_sub(1)).unwrap_or_default();
+        Error::new(hints::with_hint(
+            &format!("it is not valid JSON: {error}"),
+            hints::for_json(text, line),
+        ))
     })
 }
 
@@ -117,7 +127,13 @@ impl Entry {
     }
 
     pub(super) fn unknown_keys(&self) -> Option<String> {
-        let keys = Vec::from_iter(self.unknown.keys().map(String::as_str)).join(", ");
+        let known =
+            ["command", "args", "env", "cwd", "url", "headers", "excludeTools", "includeTools"];
+        let named = self.unknown.keys().map(|key| match hints::nearest(key, known.into_iter()) {
+            Some(hint) => format!("{key} ({hint})"),
+            None => key.clone(),
+        });
+        let keys = Vec::from_iter(named).join(", ");
         (!keys.is_empty()).then(|| format!("these keys have no effect here: {keys}"))
     }
 
@@ -180,6 +196,8 @@ impl Entry {
         settings.cwd = self.cwd.as_deref().map(expand).transpose()?.map(|cwd| workspace.join(cwd));
         settings.url = self.url.as_deref().map(expand).transpose()?.map(Text::Plain);
         (settings.name, settings.exclude_name) = self.filters();
-        settings.resolve()
+        let mut source = settings.resolve()?;
+        source.filters.may_be_stale = true;
+        Ok(source)
     }
 }

@@ -5,17 +5,38 @@ pub(super) fn for_key<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> O
     let advice = match name {
         "args" => r#"put them in the command, as in command = ["npx", "-y", "a-server"]"#,
         "mcp_servers" | "mcpServers" => "`sluicegate init FILE` converts a client's file",
-        "source" | "servers" => "a source's table is [sources.NAME]",
+        "source" | "servers" | "Sources" => "a source's table is [sources.NAME]",
         // In TOML a key belongs to the table above it, so one added at the end lands in a source.
         "http" | "writable" | "public_url" | "sign_in" | "issuer" | "client_id" | "log" => {
             "it belongs at the top of the file, above the first table"
         }
-        _ => {
-            let nearest = known.min_by_key(|known| strsim::levenshtein(known, name))?;
-            return (strsim::jaro(nearest, name) > 0.8).then(|| format!("did you mean {nearest}?"));
-        }
+        _ => return nearest(name, known),
     };
     Some(advice.to_owned())
+}
+
+/// For a key that may be a misspelling of a known one.
+pub(super) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<String> {
+    let name = name.to_lowercase();
+    let nearest = known.min_by_key(|known| strsim::levenshtein(&known.to_lowercase(), &name))?;
+    (strsim::jaro(&nearest.to_lowercase(), &name) > 0.8).then(|| format!("did you mean {nearest}?"))
+}
+
+pub(super) fn with_hint(message: &str, hint: Option<&str>) -> String {
+    hint.map_or_else(|| message.to_owned(), |hint| format!("{message}; {hint}"))
+}
+
+/// For a file that is not JSON, and the line at which that shows.
+pub(super) fn for_json(text: &str, line: &str) -> Option<&'static str> {
+    if text.trim_start().starts_with('"') {
+        Some("put the whole of it in { and }")
+    } else if line.contains('\\') {
+        Some(r"write each \ of a path as \\")
+    } else if text.contains("[sources.") {
+        Some("the name of a TOML file must end in .toml")
+    } else {
+        for_syntax(line)
+    }
 }
 
 /// For a line that is not TOML.
@@ -36,6 +57,9 @@ pub(super) fn for_syntax(line: &str) -> Option<&'static str> {
 /// For a value that is text, where a list or a number is wanted, or the reverse.
 pub(super) fn for_type(message: &str) -> Option<&'static str> {
     match message.rsplit_once(", expected ")?.1 {
+        "a sequence" if message.starts_with("invalid type: map") => {
+            Some("write its heading in double brackets")
+        }
         "a sequence" => Some(r#"write a list, such as ["a", "b"]"#),
         "a string" => Some("put it in quotes"),
         _ if message.starts_with("invalid type: string") => Some("write it without quotes"),

@@ -1,5 +1,6 @@
 //! The settings of a source that is an MCP server.
 
+use super::filters::ToolFilters;
 use crate::sandbox::SandboxSettings;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,7 +13,6 @@ use sluicegate_rules::{Fixed, FixedValue, inline_table};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use wildmatch::WildMatch;
 
 /// Headers that describe one hop, and that each hop builds anew.
 const OWN_HEADERS: [&str; 6] =
@@ -138,10 +138,7 @@ pub(crate) struct McpSource {
     pub(crate) max_callers: usize,
     pub(crate) idle_timeout: Duration,
     pub(crate) forbidden_as_tool_error: bool,
-    only: Vec<WildMatch>,
-    excluded: Vec<WildMatch>,
-    reading: Vec<WildMatch>,
-    writing: Vec<WildMatch>,
+    pub(crate) filters: ToolFilters,
 }
 
 #[derive(Clone, PartialEq)]
@@ -191,7 +188,6 @@ impl McpSettings {
             _ => return Err(Error::new("give either a command or a url")),
         };
         let forwards = self.forward_header.iter().map(|text| Forward::parse(text, is_command));
-        let patterns = |all: &[String]| all.iter().map(|pattern| WildMatch::new(pattern)).collect();
         Ok(McpSource {
             address,
             forwards: forwards.collect::<Result<_>>()?,
@@ -203,10 +199,12 @@ impl McpSettings {
             max_callers: self.max_callers.unwrap_or(if is_command { 32 } else { 1024 }),
             idle_timeout: Duration::from_secs(self.idle_timeout.unwrap_or(600).into()),
             forbidden_as_tool_error: self.forbidden_as_tool_error,
-            only: patterns(&self.name),
-            excluded: patterns(&self.exclude_name),
-            reading: patterns(&self.treat_as_read),
-            writing: patterns(&self.treat_as_write),
+            filters: ToolFilters::new(
+                &self.name,
+                &self.exclude_name,
+                &self.treat_as_read,
+                &self.treat_as_write,
+            ),
         })
     }
 
@@ -338,20 +336,6 @@ impl McpSource {
         }
         Ok(())
     }
-
-    /// Whether the filters let a tool through, by its own name.
-    pub(crate) fn serves(&self, tool: &str) -> bool {
-        (self.only.is_empty() || matches(&self.only, tool)) && !matches(&self.excluded, tool)
-    }
-
-    /// Whether a tool only reads, given what it says of itself.
-    pub(crate) fn is_read_only(&self, tool: &str, says_so: bool) -> bool {
-        (says_so || matches(&self.reading, tool)) && !matches(&self.writing, tool)
-    }
-}
-
-fn matches(patterns: &[WildMatch], name: &str) -> bool {
-    patterns.iter().any(|pattern| pattern.matches(name))
 }
 
 impl Address {

@@ -1,17 +1,19 @@
 //! What a gateway serves, from a file or from the command line.
 
 mod client_file;
+mod filters;
 mod hints;
 mod import;
 mod mcp;
 mod toml_file;
 mod variables;
 
+pub(crate) use filters::UnmatchedFilter;
 pub use import::{Imported, import, toml_string};
 pub(crate) use mcp::{Address, McpSource, Place};
 pub use mcp::{McpSettings, Text};
 pub use toml_file::{file_schema, file_settings};
-pub(crate) use variables::variable_name;
+pub use variables::variable_name;
 
 use crate::lock::Lock;
 use crate::names;

@@ -1,5 +1,6 @@
 //! The gateway's own file: serving settings at the top, and a table for each source.
 
+use super::hints::with_hint;
 use super::mcp::{McpSettings, Text};
 use super::{Config, ControlSettings, LocalKind, LocalSource, Source, hints, in_file, read_bytes};
 use schemars::{JsonSchema, SchemaGenerator};
@@ -86,10 +87,6 @@ pub(super) fn parse(text: &str) -> Result<Config> {
     Ok(config)
 }
 
-fn with_hint(message: &str, hint: Option<&str>) -> String {
-    hint.map_or_else(|| message.to_owned(), |hint| format!("{message}; {hint}"))
-}
-
 /// The schema of each key.
 fn keys_of<T: JsonSchema>() -> serde_json::Map<String, Value> {
     let schema = SchemaGenerator::default().into_root_schema_for::<T>().to_value();
@@ -145,6 +142,14 @@ impl<'a> File<'a> {
         let kind = match Vec::from_iter(kinds.into_iter().filter(|key| keys.contains_key(*key)))[..]
         {
             [kind] => kind,
+            [] if let Some((key, hint)) = keys
+                .keys()
+                .find_map(|key| Some((key, hints::nearest(key.get_ref(), kinds.into_iter())?))) =>
+            {
+                return Err(
+                    self.at(key.span(), &format!("there is no setting {}; {hint}", key.get_ref()))
+                );
+            }
             _ => {
                 return Err(self.at(
                     name,

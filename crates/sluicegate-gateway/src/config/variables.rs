@@ -74,7 +74,7 @@ fn path(variable: &str, workspace: &Path) -> Option<PathBuf> {
 }
 
 /// The environment variable of this kind for a name, as in `SLUICEGATE_INPUT_API_KEY`.
-pub(crate) fn variable_name(kind: &str, name: &str) -> String {
+pub fn variable_name(kind: &str, name: &str) -> String {
     let name = name.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
     format!("SLUICEGATE_{kind}_{name}")
 }

@@ -1,6 +1,7 @@
 //! What a source offers at one moment, under the names that callers see.
 
 use super::dial::Dialer;
+use crate::config::UnmatchedFilter;
 use crate::{loops, names};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
@@ -20,9 +21,10 @@ pub(crate) struct Listing {
     pub(super) gateways: Vec<String>,
     /// The lists that could not be had, although the tools could, and the items that are left out.
     pub(super) problems: Vec<String>,
+    pub(super) unmatched_filters: Vec<UnmatchedFilter>,
     /// Equal for listings with the same items, which then share a catalog.
     pub(super) digest: u64,
-    /// The message for a rule of the operator's that matches nothing in this listing.
+    /// The message for a rule or a filter of the operator's that matches nothing in this listing.
     pub(crate) mismatch: Option<String>,
     /// The source's definitions, for the lock file. Set only while it is being pinned.
     pub(crate) offer: Option<Definitions>,
@@ -63,10 +65,14 @@ impl Listing {
         let server = client.server();
         let kinds = ListKind::ALL.into_iter().filter(|kind| server.offers(capability(*kind)));
         let lists = join_all(kinds.map(async |kind| (kind, client.list(kind).await))).await;
-        let (mut items, mut problems) = (Vec::new(), Vec::new());
+        let (mut items, mut problems, mut unmatched_filters) = (Vec::new(), Vec::new(), Vec::new());
         for (kind, list) in lists {
             match list {
                 Ok(mut definitions) => {
+                    if kind == ListKind::Tools {
+                        let names = Vec::from_iter(definitions.iter().map(Definition::name));
+                        unmatched_filters = dialer.settings.filters.unmatched(&names);
+                    }
                     for odd in definitions.extract_if(.., |definition| is_ambiguous(definition)) {
                         problems.push(format!(
                             "{:.100} is left out, because its definition repeats a key",
@@ -95,6 +101,7 @@ impl Listing {
             offers_resources: server.offers("resources"),
             gateways: loops::gateways_behind(client).await,
             problems,
+            unmatched_filters,
             mismatch: None,
             offer: None,
         })
@@ -148,7 +155,7 @@ pub(super) fn capability(kind: ListKind) -> &'static str {
 /// Changes only what the gateway must. URIs stay as they are, so links in results still lead somewhere.
 fn adapt(kind: ListKind, mut definitions: Vec<Definition>, dialer: &Dialer) -> Vec<Item> {
     let (is_tool, is_named) = (kind == ListKind::Tools, capability(kind) != "resources");
-    definitions.retain(|definition| !is_tool || dialer.settings.serves(definition.name()));
+    definitions.retain(|definition| !is_tool || dialer.settings.filters.serves(definition.name()));
     let own_names = Vec::from_iter(definitions.iter().map(Definition::name));
     let prefix = dialer.prefix.as_ref().filter(|_| is_named);
     let mut new_names =
@@ -166,7 +173,7 @@ fn adapt(kind: ListKind, mut definitions: Vec<Definition>, dialer: &Dialer) -> V
             members.insert("name", json!(name));
         }
         let is_read_only =
-            !is_tool || dialer.settings.is_read_only(&own_key, definition.is_read_only());
+            !is_tool || dialer.settings.filters.is_read_only(&own_key, definition.is_read_only());
         if is_tool && is_read_only != definition.is_read_only() {
             let mut hints =
                 members.get("annotations").and_then(RawJson::object).unwrap_or_default();

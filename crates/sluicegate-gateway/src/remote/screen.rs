@@ -2,6 +2,7 @@
 
 use super::dial::Dialer;
 use super::listing::{Item, Listing};
+use crate::config::UnmatchedFilter;
 use crate::controls::describe_unpinned;
 use crate::host::log;
 use sluicegate::ListKind;
@@ -17,6 +18,9 @@ pub(super) fn screen(listing: &mut Listing, dialer: &Dialer) {
     let mut notes = Vec::new();
     if let Some(rules) = &dialer.controls.rules {
         apply_rules(listing, rules, dialer, &mut notes);
+    }
+    for UnmatchedFilter { message, is_unsafe } in std::mem::take(&mut listing.unmatched_filters) {
+        notes.push(if is_unsafe { refuse_mismatch(listing, dialer, message) } else { message });
     }
     match &dialer.controls.pinning {
         Pinning::Off => {}
@@ -42,20 +46,24 @@ fn apply_rules(listing: &mut Listing, rules: &RuleSet, dialer: &Dialer, notes: &
         });
         infos.push(info);
     }
-    let Err(error) = rules.verify_matches(&infos) else {
-        return notes.extend(rules.describe_reach(&infos));
-    };
+    match rules.verify_matches(&infos) {
+        Ok(()) => notes.extend(rules.describe_reach(&infos)),
+        Err(error) => notes.push(refuse_mismatch(listing, dialer, error.to_string())),
+    }
+}
+
+/// Withholds a source in which a rule or a filter matches nothing, and returns a line for the log.
+fn refuse_mismatch(listing: &mut Listing, dialer: &Dialer, why: String) -> String {
     // A server may list less to one caller than to another.
     if dialer.settings.differs_by_caller() {
-        return notes.push(format!("in one caller's lists, {error}"));
+        return format!("in one caller's lists, {why}");
     }
     // The tool may have been renamed, and so be out of its rule's reach.
-    notes.push(format!("it is withheld, because {error}"));
     for item in &mut listing.items {
         item.rules = Some(AppliedRules::withheld(MISMATCHED));
     }
     (listing.instructions, listing.offers_resources) = (None, false);
-    listing.mismatch = Some(error.to_string());
+    format!("it is withheld, because {}", listing.mismatch.insert(why))
 }
 
 fn offer(listing: &Listing) -> Definitions {

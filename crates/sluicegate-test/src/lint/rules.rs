@@ -54,7 +54,7 @@ rules! {
     UndeclaredWrite "undeclared-write" Fault "Set `readOnlyHint`, and `destructiveHint` if it writes, so that clients know when to ask.",
     NullUnion "null-union" Warning "Leave an optional argument out of `required` instead; Gemini and Cursor mishandle unions with null.",
     OddFormat "odd-format" Warning "Drop the format and keep the bounds; validators warn about each one that they do not know.",
-    LargeInteger "large-integer" Warning "Send it as a string; JavaScript clients round an integer past 2^53, and may then fetch another record.",
+    LargeInteger "large-integer" Warning "Send it as a string, or give its schema a `maximum` if it is always small; JavaScript clients round an integer past 2^53, and may then fetch another record.",
     NoDescription "no-description" Warning "Describe the tool; a model chooses tools by their descriptions.",
     NoAnnotations "no-annotations" Warning "Set `readOnlyHint`; without it, clients must assume that the tool is destructive.",
 }

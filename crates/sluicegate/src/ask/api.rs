@@ -251,6 +251,7 @@ impl Ask {
         params: impl Into<RawJson>,
     ) -> Result<Answer<Option<Box<RawValue>>>> {
         #[derive(Deserialize)]
+        #[serde(expecting = r#"an object such as {"action": "accept"}"#)]
         struct Elicited {
             action: String,
             content: Option<Box<RawValue>>,

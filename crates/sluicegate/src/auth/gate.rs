@@ -96,7 +96,7 @@ impl Gate {
             |roles: &&Vec<String>| !roles.iter().any(|role| caller.roles().contains(role));
         if let Some(roles) = self.role_choices.iter().find(is_unmet) {
             let message =
-                format!("This needs one of the roles {}, and you have none.", roles.join(", "));
+                format!("This needs one of these roles, which you lack: {}.", roles.join(", "));
             return Err(refusal(403, message, ErrorClass::Forbidden));
         }
         if self.scopes.iter().all(|scope| hierarchy.grants(caller.scopes(), scope)) {

@@ -24,10 +24,7 @@ pub(super) async fn examine(mut server: Server, address: Option<&str>) -> Result
 
     let (server, settings) = server.build()?;
     let snapshot = server.handle.snapshot().clone();
-    report(
-        "server",
-        Ok(format!("{} has {} valid items", server.name(), snapshot.catalog.entries().count())),
-    );
+    report("server", Ok(format!("the definitions of {} are valid", server.name())));
     if let Some(verifier) = settings.verifier.clone() {
         report("authentication", verifier.check().await);
     }
@@ -48,8 +45,8 @@ pub(super) async fn examine(mut server: Server, address: Option<&str>) -> Result
             .store()
             .get(Table::SESSIONS, "doctor", None)
             .await
-            .map(|_| "it answers".into()),
+            .map(|_| if server.storage.is_shared() { "it answers" } else { "in memory" }.into()),
     );
     server.finish().await;
-    if failures == 0 { Ok(()) } else { Err(Error::new(format!("{failures} of the checks failed"))) }
+    if failures == 0 { Ok(()) } else { Err(Error::new("a check failed")) }
 }

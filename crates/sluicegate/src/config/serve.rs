@@ -104,7 +104,7 @@ pub struct ServeArgs {
     /// After SIGTERM, fail /ready but go on serving for this long [default: 0]
     #[arg(long, env = "SLUICEGATE_SHUTDOWN_DELAY", value_name = "SECONDS")]
     shutdown_delay: Option<u32>,
-    /// How long a call, and each request that it makes, may take [default: 300 and 30]
+    /// How long a call, and each request that it makes, may take [default: 300 for a call, 30 for a request]
     #[arg(long, env = "SLUICEGATE_CALL_TIMEOUT", value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     call_timeout: Option<u32>,
     #[command(flatten)]

@@ -246,7 +246,8 @@ impl<R> Item<R> {
 /// An item, or a function that an attribute macro has turned into one.
 #[diagnostic::on_unimplemented(
     message = "this is not the kind of item that is being added",
-    note = "mark the function with `#[tool]`, `#[prompt]` or `#[resource]`, or wrap it in `Tool::new` and the like"
+    note = "mark the function with `#[tool]`, `#[prompt]` or `#[resource]`, or wrap it in `Tool::new` and the like",
+    note = "for the methods under `#[tools]`, use `.merge(value.into_group())`"
 )]
 pub trait IntoItem<R, Marker> {
     /// The item.

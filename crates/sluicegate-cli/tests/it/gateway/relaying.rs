@@ -108,15 +108,13 @@ async fn progress_logs_and_cancellation() {
 
 #[tokio::test]
 async fn a_lone_client_gets_the_logs_of_calls_that_overlap() {
-    let (client, seen) =
-        (on_stdio(OLD).revision(NEW).connect().await.unwrap(), Arc::new(AtomicUsize::new(0)));
-    let work = || {
-        let seen = seen.clone();
-        client
-            .call("work", json!({ "label": "a" }))
-            .on_log(Level::Info, move |_| _ = seen.fetch_add(1, Relaxed))
-            .into_future()
-    };
+    let seen = Arc::new(AtomicUsize::new(0));
+    let counted = seen.clone();
+    let client = on_stdio(OLD).revision(OLD).on_notification(move |notification| {
+        counted.fetch_add(notification.log().is_some().into(), Relaxed);
+    });
+    let client = client.connect().await.unwrap();
+    let work = || client.call("work", json!({ "label": "a" })).into_future();
     tokio::try_join!(work(), work()).unwrap();
     assert_eq!(seen.load(Relaxed), 4);
 }
@@ -205,4 +203,32 @@ async fn a_call_costs_one_request_and_no_new_connection() {
         text(&client, "s_pid", json!({})).await;
     }
     assert_eq!([requests.load(Relaxed), connections.load(Relaxed)], [before[0] + 50, before[1]]);
+}
+
+#[tokio::test]
+async fn a_filter_that_would_hold_back_nothing_stops_the_start() {
+    for (setting, code) in [
+        ("exclude_name = ['one_echo']", 1),
+        ("treat_as_write = ['ecko']", 1),
+        ("exclude_name = ['ECHO']", 0),
+        ("name = ['gone']", 0),
+    ] {
+        let folder = Folder::with(&[("a.toml", source("one", NEW, setting).as_bytes())]);
+        let (exit, said) = run(&mut sluicegate(&["serve", &folder.path("a.toml"), "--doctor"]));
+        assert_eq!(exit, code, "{setting}: {said}");
+        assert_eq!(
+            said.contains("not the name that the server gives any tool"),
+            !setting.contains("ECHO")
+        );
+    }
+}
+
+#[test]
+fn the_call_command_answers_questions_in_order() {
+    let call = |answers: &[&str]| {
+        run(sluicegate(&["call", "ask"]).args(answers).arg("--").args(fixture(NEW)))
+    };
+    assert_has(&call(&["--answer=accept", "--answer=decline"]).1, &["true false"]);
+    assert_has(&call(&["--answer=accept"]).1, &["asked: Second?", "another --answer"]);
+    assert_has(&call(&[]).1, &["with --answer"]);
 }
