@@ -227,8 +227,10 @@ impl Provider {
     /// Whether a record with these claims is this user's. A name or an address can pass to someone
     /// else, so `sub` must agree whatever the subject claim is. Entra's `oid` is the more lasting.
     pub(crate) fn is_same_user(&self, stored: &Value, user: &Identity) -> bool {
+        // One provider may give it as text in an ID token, and as a number at its user endpoint.
+        let text = |sub: &Value| sub.as_str().map_or_else(|| sub.to_string(), str::to_owned);
         self.claim_names.subject.as_deref() == Some("oid")
-            || stored.get("sub").is_none_or(|sub| *sub == user.json()["sub"])
+            || stored.get("sub").is_none_or(|sub| text(sub) == text(&user.json()["sub"]))
     }
 
     pub(crate) fn identify(&self, claims: Value) -> Result<Identity> {
