@@ -34,7 +34,14 @@ fn call(input: ParseStream<'_>) -> Result<TokenStream> {
     } else if input.peek(syn::token::Paren) {
         let inside;
         syn::parenthesized!(inside in input);
-        inside.parse()?
+        let arguments = Punctuated::<Expr, Token![,]>::parse_terminated(&inside)?;
+        // Otherwise the compiler would advise deleting all roles but the first.
+        let is_list = method == "any_role" && arguments.len() > 1;
+        if is_list {
+            quote_spanned!(method.span()=> [#arguments])
+        } else {
+            quote_spanned!(method.span()=> #arguments)
+        }
     } else {
         TokenStream::new()
     };

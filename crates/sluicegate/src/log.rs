@@ -70,7 +70,7 @@ fn write_queue() {
         drop(queue);
         _ = io::stderr().write_all(&bytes);
         // Lines that come close together then share one system call.
-        std::thread::sleep(Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 

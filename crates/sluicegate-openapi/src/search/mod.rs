@@ -15,7 +15,7 @@ pub(crate) use results::{FIND, Searchable, find, find_arguments};
 
 use index::Index;
 use intent::{Intent, VERBS};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use words::{SYNONYMS, Stems};
 
 const MAX_WORDS: usize = 32;
@@ -56,7 +56,7 @@ struct Found {
 }
 
 /// How well one operation matches the words so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Tally {
     score: f32,
     words: usize,
@@ -99,26 +99,26 @@ impl Search {
         words.truncate(MAX_WORDS);
         let intent = Intent::of_query(query);
 
-        let mut tallies = HashMap::<usize, Tally>::new();
-        let mut understood = HashSet::new();
+        let mut tallies = vec![Tally::default(); self.profiles.len()];
+        let mut understood = HashSet::<_, hashlink::DefaultHashBuilder>::default();
         let mut unknown = HashSet::new();
         for (position, word) in words.iter().enumerate() {
-            let mut best = HashMap::<usize, f32>::new();
+            let mut best = vec![None; self.profiles.len()];
             // After the first word, `file`, `post` and `open` are not verbs.
             for (reading, weight) in self.readings(word, intent.filter(|_| position == 0)) {
                 understood.insert(reading);
                 for (id, score) in self.index.scores(reading).filter(|&(id, _)| permitted[id]) {
-                    let known = best.entry(id).or_default();
-                    *known = known.max(score * weight);
+                    best[id] = Some(f32::max(best[id].unwrap_or(0.0), score * weight));
                 }
             }
-            if best.is_empty() {
+            if best.iter().all(Option::is_none) {
                 unknown.insert(word);
             }
-            for (id, score) in best {
-                let tally = tallies.entry(id).or_default();
-                tally.score += score;
-                tally.words += 1;
+            for (tally, score) in tallies.iter_mut().zip(best) {
+                if let Some(score) = score {
+                    tally.score += score;
+                    tally.words += 1;
+                }
             }
         }
 
@@ -127,7 +127,7 @@ impl Search {
                 / stems.len().max(1) as f32
         };
         let mut ranked = Vec::new();
-        for (id, tally) in tallies {
+        for (id, tally) in tallies.iter().enumerate().filter(|(_, tally)| tally.words > 0) {
             let profile = &self.profiles[id];
             let factors = [
                 0.5 + tally.words as f32 / words.len() as f32,
