@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(crate) struct Offline {
     pub(crate) config: Config,
     pub(crate) host: Host,
-    /// Is there if callers must sign in.
+    /// Set if callers must sign in.
     pub(crate) sign_in: Option<sluicegate_oauth::Settings>,
 }
 

@@ -11,7 +11,8 @@ use crate::status::{SourceStatus, State, Status};
 use crate::watch::FileWatcher;
 use futures_util::future::join_all;
 use serde_json::json;
-use sluicegate::{Error, Json, ListKind, Method, Result, Server, Stderr};
+use sluicegate::rules::Requester;
+use sluicegate::{Context, Error, Json, ListKind, Method, Result, Server, Stderr};
 use sluicegate_openapi::{Finding, Mode, SearchDirectory};
 use sluicegate_rules::{Definitions, Pinning};
 use sluicegate_wire::ServerDescription;
@@ -340,7 +341,9 @@ fn offer(mut server: Server, sources: &Sources, outline: &Outline, shared: &Shar
         .extension(ServerDescription::TASKS, json!({}))
         .extension(remote::APPS, remote::apps_settings())
         .extension(loops::EXTENSION, json!({ "id": id }))
-        .method(Method::new(Status::METHOD, move || Json(status(&sources, &id))))
+        .method(Method::new(Status::METHOD, move |context: Context| {
+            Json(status(&sources, &id, &context))
+        }))
 }
 
 /// One source alone is listed as it lists itself, unless the operator asks for search.
@@ -359,11 +362,21 @@ fn directory(sources: &Sources, host: &Host) -> Option<SearchDirectory> {
     Some(directory)
 }
 
-fn status(sources: &Sources, id: &str) -> Status {
+fn status(sources: &Sources, id: &str, context: &Context) -> Status {
     let mut gateways =
         Vec::from_iter(remotes(sources).flat_map(|(_, source)| source.gateways_behind()));
     gateways.push(id.to_owned());
-    Status { sources: sources.values().map(Running::status).collect(), gateways }
+    let caller = Requester::of(context).unrecorded();
+    let shown = |source: &Running| {
+        let mut status = source.status();
+        // An error may quote the source, which this caller may not use.
+        if source.controls().rules.as_ref().is_some_and(|rules| rules.admit_to_any(caller).is_err())
+        {
+            status.last_error = status.last_error.map(|_| "see the gateway's log".into());
+        }
+        status
+    };
+    Status { sources: sources.values().map(shown).collect(), gateways }
 }
 
 fn remotes(sources: &Sources) -> impl Iterator<Item = (&String, &Arc<RemoteSource>)> {

@@ -87,7 +87,7 @@ impl SearchDirectory {
         self
     }
 
-    /// It may be something that the caller is not shown.
+    /// Finds a tool or an operation, even one that is hidden from the caller.
     fn named<'a>(&'a self, name: &'a str, listed: &'a ListedTools) -> Result<Named<'a>> {
         let operation = self.apis.iter().find_map(|api| {
             let operation = name.strip_prefix(&api.prefix)?;

@@ -132,7 +132,7 @@ struct Remover<'a> {
     fields: &'a HiddenFields,
     /// The folded names that lead to the value at hand.
     path: String,
-    /// Where in `path` the names begin of JSON that has other text around it. That text may name its parent.
+    /// For JSON inside prose, the offset in `path` at which it starts. The prose may name its parent.
     fragment_start: Option<usize>,
     wrappings: usize,
     changes: usize,

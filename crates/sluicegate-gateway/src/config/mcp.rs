@@ -285,11 +285,8 @@ impl McpSource {
     /// Whether both send each caller's own credentials to the same places.
     pub(crate) fn has_same_recipient(&self, other: &Self) -> bool {
         let is_same_server = match (&self.address, &other.address) {
-            (Address::Command { words, .. }, Address::Command { words: others, .. }) => {
-                words == others
-            }
             (Address::Url { url, .. }, Address::Url { url: other, .. }) => url == other,
-            _ => false,
+            (address, other) => address == other,
         };
         is_same_server
             && (&self.forwards, &self.link, &self.claim_headers, self.is_per_caller)

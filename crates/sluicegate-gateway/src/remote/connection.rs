@@ -29,6 +29,8 @@ pub(super) struct Connection {
 pub(super) struct CallInFlight {
     pub(super) ask: Ask,
     pub(super) request: RelayRequest,
+    /// Whether it wants logs, and the audience knows of every call that one could be about.
+    pub(super) takes_any_log: bool,
 }
 
 /// Many older servers ask for roots as they start, when there is no client to ask.

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use sluicegate::http::header::AUTHORIZATION;
 use sluicegate::{Ask, Result, RpcError, egress};
 use sluicegate_client::{Client, ClientBuilder, Command, Question, RawJson, Skipped};
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,6 +29,15 @@ pub(super) struct Dialer {
     pub(super) shared: Arc<Shared>,
     /// One pool of HTTP connections, for every link.
     http: Option<egress::Client>,
+}
+
+/// What must not be repeated from a source's words.
+pub(super) struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub(super) fn conceal(&self, text: &str) -> String {
+        self.0.iter().fold(Cow::from(text), |text, secret| egress::mask(text, secret)).into_owned()
+    }
 }
 
 impl Dialer {
@@ -67,8 +77,8 @@ impl Dialer {
             || !matches!(self.settings.address, Address::Command { takes_roots: false, .. })
     }
 
-    /// A source's words without the credentials that it may quote, cut to a line's length.
-    pub(super) fn conceal(&self, message: &str, of_caller: &[String]) -> String {
+    /// The configured credentials, and those of one caller.
+    pub(super) fn secrets(&self, of_caller: &[String]) -> Secrets {
         let configured = match &self.settings.address {
             Address::Command { env, .. } => Vec::from_iter(env.iter().map(|(_, value)| &**value)),
             Address::Url { url, headers, .. } => {
@@ -76,14 +86,14 @@ impl Dialer {
                 tokens.chain(url.query()).chain([url.path()]).collect()
             }
         };
-        let mut message = message.to_owned();
-        for secret in configured.into_iter().filter(|secret| secret.len() >= 8) {
-            message = message.replace(secret, "[hidden]");
-        }
-        for secret in of_caller {
-            message = egress::mask(message, without_scheme(secret)).into_owned();
-        }
-        format!("{message:.400}")
+        let of_caller = of_caller.iter().map(|credential| without_scheme(credential));
+        Secrets(configured.into_iter().chain(of_caller).map(str::to_owned).collect())
+    }
+
+    /// Logs what the source says, without the credentials that it may quote.
+    fn logger(&self, credentials: &[String]) -> impl Fn(&str) + Send + Sync + use<> {
+        let (name, secrets) = (self.name.clone(), self.secrets(credentials));
+        move |line| log(&name, format_args!("{:.2000}", secrets.conceal(line)))
     }
 
     /// `credentials` holds a caller's value for each credential, and then for each claim.
@@ -96,7 +106,8 @@ impl Dialer {
         let (audience, roots) = (Arc::new(Mutex::new(audience)), Arc::new(RootsRequest::default()));
         let (takes_roots, asked, asked_for_roots) =
             (self.takes_roots(), audience.clone(), roots.clone());
-        let (readers, logger, skipper) = (audience.clone(), self.name.clone(), self.name.clone());
+        let (readers, log_message, log_stray) =
+            (audience.clone(), self.logger(credentials), self.logger(credentials));
         // An older server hears of capabilities once, before any caller is known.
         let mut client = self
             .client(credentials, sandbox)
@@ -109,17 +120,15 @@ impl Dialer {
             })
             .on_notification(move |notification| {
                 let Some(message) = notification.log() else { return };
-                match (readers.lock().newest_call(), notification.params.parse()) {
+                let call = readers.lock().newest_call().filter(|call| call.takes_any_log);
+                match (call, notification.params.parse()) {
                     (Some(call), Ok(params)) => call.request.log(message.level, params),
-                    _ => log(&logger, format_args!("{:.2000}", message.data)),
+                    _ => log_message(&message.data.to_string()),
                 }
             })
             .on_skipped(move |skipped| {
                 if let Skipped::Text(text) = skipped {
-                    log(
-                        &skipper,
-                        format_args!("not protocol: {:.400}", String::from_utf8_lossy(text)),
-                    );
+                    log_stray(&format!("not protocol: {}", String::from_utf8_lossy(text)));
                 }
             });
         if let Some(token) = credentials.first().filter(|_| self.settings.link.is_some()) {
@@ -142,12 +151,11 @@ impl Dialer {
         let forwarded = self.settings.credential_places().zip(credentials);
         match &self.settings.address {
             Address::Command { words, env, inherits_env, cwd, .. } => {
-                let name = self.name.clone();
                 let mut command = match sandbox {
                     Some(_) => Command::new(Sandbox::LAUNCHER).args(words),
                     None => Command::new(&words[0]).args(&words[1..]),
                 };
-                command = command.on_stderr(move |line| log(&name, line));
+                command = command.on_stderr(self.logger(credentials));
                 if *inherits_env {
                     command = without_own_settings(command);
                 }

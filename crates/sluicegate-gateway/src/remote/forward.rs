@@ -25,6 +25,8 @@ const ROOTS_WAIT: Duration = Duration::from_secs(2);
 pub(super) struct Forwarding<'a> {
     dialer: &'a Dialer,
     is_read_only: bool,
+    /// Whether the connection serves this caller alone.
+    is_private: bool,
     request: &'a RelayRequest,
     connection: &'a Connection,
     /// A completion cannot ask.
@@ -51,10 +53,9 @@ impl<'a> Forwarding<'a> {
         let shares_logs = dialer.settings.is_command() && request.log_level().is_some();
         let audience_id = ask.as_ref().filter(|_| is_older || shares_logs).map(|ask| {
             let owner = (!link.is_private).then(|| Owner::of(&request.context));
-            connection
-                .audience
-                .lock()
-                .enter(owner, CallInFlight { ask: ask.clone(), request: request.clone() })
+            let takes_any_log = request.log_level().is_some() && (is_older || link.is_private);
+            let call = CallInFlight { ask: ask.clone(), request: request.clone(), takes_any_log };
+            connection.audience.lock().enter(owner, call)
         });
         // An older server waits for its answer, so this call must still be here to give it.
         if is_older && let Some(ask) = &ask {
@@ -68,6 +69,7 @@ impl<'a> Forwarding<'a> {
         let mut call = Self {
             dialer,
             is_read_only,
+            is_private: link.is_private,
             request,
             connection,
             ask,
@@ -123,7 +125,8 @@ impl<'a> Forwarding<'a> {
         params: RawObject,
         needs_task: bool,
     ) -> Result<Relayed, ForwardError> {
-        if self.connection.roots.is_outstanding.load(Relaxed) {
+        // A shared process would keep one caller's roots for all.
+        if self.is_private && self.connection.roots.is_outstanding.load(Relaxed) {
             Box::pin(self.offer_roots()).await;
         }
         if needs_task && !self.connection.revision.is_stateless() {

@@ -114,7 +114,7 @@ impl RemoteItem {
             request.context.record_effect();
         }
         if request.is_subscribing {
-            link.watch(request.context.subject(), request.context.subscriber()).await;
+            link.watch(&request.context).await;
         }
         Ok(result)
     }

@@ -7,8 +7,10 @@ use crate::backoff::Backoff;
 use crate::status::State;
 use hashlink::{LinkedHashMap, LinkedHashSet};
 use parking_lot::Mutex;
-use sluicegate::Subscriber;
+use sluicegate::{CallerKey, Context, Subscriber};
 use sluicegate_client::Filter;
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -25,11 +27,17 @@ pub(super) struct Link {
     pub(super) is_private: bool,
     dialer: Arc<Dialer>,
     view: watch::Receiver<View>,
-    watched: Mutex<LinkedHashMap<String, DropGuard>>,
+    watched: Mutex<LinkedHashMap<String, Watch>>,
     subscribers: Subscribers,
     /// Tells the supervisor that the lists are in use, and so worth fetching again.
     pub(super) lists_used: Arc<Notify>,
     stop: DropGuard,
+}
+
+struct Watch {
+    /// The share of the caller who first asked for it.
+    share: CallerKey,
+    _stop: DropGuard,
 }
 
 /// Who hears of the updates on a caller's own link. It is `None` for a shared link, where all do.
@@ -91,11 +99,11 @@ impl Link {
         usable(&view).ok_or_else(|| view.failure.clone().unwrap_or_else(stopping))
     }
 
-    /// Announces updates to this resource from now on, across restarts.
-    pub(super) async fn watch(&self, uri: &str, subscriber: Subscriber) {
-        self.add_subscriber(subscriber);
+    /// Announces updates to the call's resource from now on, across restarts.
+    pub(super) async fn watch(&self, context: &Context) {
+        self.add_subscriber(context.subscriber());
         let (opened, is_open) = oneshot::channel();
-        if self.start_watching(uri, opened) {
+        if self.start_watching(context.subject(), context.share_key(), Some(opened)) {
             _ = is_open.await;
         }
     }
@@ -105,8 +113,8 @@ impl Link {
         for subscriber in other.subscribers.iter().flat_map(|all| all.lock().clone()) {
             self.add_subscriber(subscriber);
         }
-        for uri in other.watched.lock().keys() {
-            self.start_watching(uri, oneshot::channel().0);
+        for (uri, watch) in other.watched.lock().iter() {
+            self.start_watching(uri, watch.share, None);
         }
     }
 
@@ -122,13 +130,18 @@ impl Link {
         }
     }
 
-    fn start_watching(&self, uri: &str, opened: oneshot::Sender<()>) -> bool {
+    fn start_watching(
+        &self,
+        uri: &str,
+        share: CallerKey,
+        opened: Option<oneshot::Sender<()>>,
+    ) -> bool {
         let mut watched = self.watched.lock();
         if watched.to_back(uri).is_some() {
             return false;
         }
         if watched.len() == MAX_WATCHED {
-            watched.pop_front();
+            drop_oldest_of_heaviest(&mut watched);
         }
         let stop = self.stop.token().child_token();
         let watching = announce_updates(
@@ -139,21 +152,33 @@ impl Link {
             opened,
         );
         tokio::spawn(stop.clone().run_until_cancelled_owned(watching));
-        watched.insert(uri.to_owned(), stop.drop_guard());
+        watched.insert(uri.to_owned(), Watch { share, _stop: stop.drop_guard() });
         true
     }
 }
 
-/// Dropping `opened` says that the first attempt to subscribe is over.
+/// So a caller who watches very many URIs loses their own, and nobody else's.
+fn drop_oldest_of_heaviest(watched: &mut LinkedHashMap<String, Watch>) {
+    let mut counts = HashMap::<CallerKey, usize>::new();
+    for watch in watched.values() {
+        *counts.entry(watch.share).or_default() += 1;
+    }
+    let oldest = watched.iter().min_by_key(|(_, watch)| Reverse(counts[&watch.share]));
+    if let Some(uri) = oldest.map(|(uri, _)| uri.clone()) {
+        watched.remove(&uri);
+    }
+}
+
+/// Dropping `opened` says that the first attempt to subscribe is over. With `None` the subscription
+/// has moved here, and an update may have been missed on the way.
 async fn announce_updates(
     dialer: Arc<Dialer>,
     view: watch::Receiver<View>,
     subscribers: Subscribers,
     uri: String,
-    opened: oneshot::Sender<()>,
+    mut opened: Option<oneshot::Sender<()>>,
 ) {
-    let (handle, mut opened, mut backoff) =
-        (&dialer.shared.handle, Some(opened), Backoff::default());
+    let (handle, mut backoff) = (&dialer.shared.handle, Backoff::default());
     let announce = async || match subscribers.as_ref().map(|all| all.lock().clone()) {
         None => _ = handle.resource_updated(&uri).await,
         Some(subscribers) => {

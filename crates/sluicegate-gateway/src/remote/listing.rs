@@ -95,7 +95,10 @@ impl Listing {
         let parts =
             items.iter().map(|item| (item.kind.member(), &item.own_key, item.written.as_bytes()));
         Ok(Self {
-            digest: digest(Vec::from_iter(parts)),
+            digest: digest((
+                Vec::from_iter(parts),
+                unmatched_filters.iter().any(|filter| filter.is_unsafe),
+            )),
             items,
             instructions: server.instructions().map(str::to_owned),
             offers_resources: server.offers("resources"),

@@ -54,8 +54,10 @@ impl RemoteSource {
         if let (Some(new), Some(old)) = (&self.shared_link, &old.shared_link) {
             new.inherit(old);
         }
-        // A caller's credentials must not go to a place that they were not given for.
-        if self.settings().has_same_recipient(old.settings()) {
+        // A caller's credentials must not go to a new place, or be used after their access may have ended.
+        let has_same_access =
+            self.account.is_none() && self.controls().rules == old.controls().rules;
+        if has_same_access && self.settings().has_same_recipient(old.settings()) {
             for (key, link) in old.own_links.lock().iter() {
                 self.move_subscriptions(link, key);
             }
@@ -70,7 +72,7 @@ impl RemoteSource {
         }
     }
 
-    /// It is started if need be. It is `None` if there is no room for it.
+    /// The caller's link, started if need be. It is `None` if there is no room for it.
     fn own_link(&self, key: &Key) -> Option<Arc<Link>> {
         let start = || Link::start(&self.dialer, Some(key.credentials.clone()));
         self.own_links.lock().get(key, Instant::now(), start)
@@ -193,7 +195,7 @@ impl RemoteSource {
                 Error::new(format!("{name} answered with HTTP status {status}."))
             }
             _ => {
-                let why = self.dialer.conceal(&failure.message, &[]);
+                let why = format!("{:.400}", self.dialer.secrets(&[]).conceal(&failure.message));
                 Error::new(format!("{name} is not available: {}.", why.trim_end_matches('.')))
             }
         }

@@ -128,7 +128,8 @@ impl Supervisor {
     }
 
     fn conceal(&self, message: &str) -> String {
-        self.dialer.conceal(message, self.credentials.as_deref().unwrap_or_default())
+        let secrets = self.dialer.secrets(self.credentials.as_deref().unwrap_or_default());
+        format!("{:.400}", secrets.conceal(message))
     }
 
     /// Connects, and serves until that fails. Says whether the source had been working.
@@ -173,7 +174,7 @@ impl Supervisor {
                 }
                 Err(failure) => return failure,
             }
-            // A process that announces its changes cannot lose one.
+            // A pipe loses no notification, so a command that sends them is not polled.
             let (waiting_since, is_polled) = (Instant::now(), !is_command || changes.is_none());
             let methods = tokio::select! {
                 Some(methods) = async { Some(next_changes(changes.as_mut()?).await) } => methods,

@@ -59,7 +59,9 @@ impl SandboxSettings {
     /// Whether the command could put something else at this path.
     pub(super) fn may_replace(&self, path: &Path) -> bool {
         let path = std::path::absolute(path).unwrap_or_default();
-        let mut folders = path.ancestors().skip(1).filter_map(|folder| folder.canonicalize().ok());
+        // A step to `..` is not one that the command can change.
+        let entries = path.ancestors().filter(|entry| entry.file_name().is_some());
+        let mut folders = entries.filter_map(|entry| entry.parent()?.canonicalize().ok());
         folders.any(|folder| self.may_write(&folder))
     }
 

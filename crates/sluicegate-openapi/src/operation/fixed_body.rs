@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub(crate) struct FixedBody {
     /// The argument that holds the body.
     argument: String,
-    /// Their fixed arguments are the body's fields.
+    /// Rules that treat the body's fields as arguments.
     rules: Arc<AppliedRules>,
 }
 
@@ -44,7 +44,12 @@ impl Operation {
         };
         let (names, rules) = fixed_in(&body.offers[0]);
         // A call under another type still gets the best one's fixed fields, and fails if it has no place for them.
-        body.offers.retain(|offer| fixed_in(offer).0.iter().all(|name| names.contains(name)));
+        // A JSON Patch names fields inside its steps, where they cannot be fixed.
+        let may_patch = names.is_empty() || body.offers[0].is_json_patch;
+        body.offers.retain(|offer| {
+            (may_patch || !offer.is_json_patch)
+                && fixed_in(offer).0.iter().all(|name| names.contains(name))
+        });
         let whole = shown.into_iter().find(|argument| argument.location == Location::Body);
         let Some(whole) = whole.filter(|_| !names.is_empty()) else { return Vec::new() };
         self.fixed_body = Some(FixedBody { argument: whole.name, rules });

@@ -196,19 +196,12 @@ async fn an_update_in_a_callers_own_process_reaches_only_them_and_outlasts_a_rel
     text(&bob, "s_touch", json!({ "uri": "ui://panel" })).await;
     assert_has(&next(&mut of_bob).await, &["ui://panel"]);
 
-    gateway.rewrite(&settings("env.NEW = 'yes'"));
-    gateway.process.stderr_line("reloaded").await.unwrap();
-    // The new process is subscribed to in the background.
-    let updating = async {
-        loop {
-            text(&ada, "s_touch", json!({ "uri": "notes://7" })).await;
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
-    };
-    tokio::select! {
-        update = next(&mut of_ada) => assert_has(&update, &["notes://7"]),
-        () = updating => {}
-    }
+    // Once the new process is watched, each resource is announced, in case it changed meanwhile.
+    gateway.rewrite(&settings("max_callers = 5"));
+    next(&mut of_ada).await;
+    next(&mut of_ada).await;
+    text(&ada, "s_touch", json!({ "uri": "notes://7" })).await;
+    assert_has(&next(&mut of_ada).await, &["notes://7"]);
 }
 
 #[tokio::test]
@@ -224,5 +217,17 @@ async fn a_credential_that_a_source_quotes_is_not_logged() {
         server.url()
     ))
     .await;
-    assert_has(&gateway.process.stderr_line("bad key").await.unwrap(), &["Bearer [hidden]"]);
+    assert_has(&gateway.process.stderr_line("bad key").await.unwrap(), &["Bearer [credential]"]);
+}
+
+#[tokio::test]
+async fn what_a_command_prints_is_masked_and_shown_only_to_those_who_may_use_it() {
+    let command = json!(["sh", "-c", "echo refused $KEY >&2"]);
+    let gateway = Gateway::of(&format!(
+        "[sources.s]\ncommand = {command}\nenv.KEY = 'secret-12345678'\nread = ['role:staff']"
+    ))
+    .await;
+    gateway.process.stderr_line("s: refused [credential]").await.unwrap();
+    eventually(async || gateway.status("s").await["lastError"] == "see the gateway's log").await;
+    assert!(!gateway.process.stderr().contains("12345678"));
 }

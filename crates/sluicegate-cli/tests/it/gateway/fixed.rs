@@ -18,6 +18,10 @@ async fn in_a_body_that_is_given_whole_and_under_any_media_type() {
     let as_json = |schema: &Value| json!({ "application/json": { "schema": schema }, "application/xml": { "schema": schema } });
     let paths = json!({
         "/open": post("open", as_json(&open)),
+        "/patch": { "patch": { "operationId": "patch", "requestBody": { "content": {
+            "application/json": { "schema": open },
+            "application/json-patch+json": { "schema": { "type": "array", "items": { "type": "object" } } },
+        } } } },
         "/union": post("union", as_json(&union)),
         "/second": post("second", json!({ "application/json": { "schema": plain }, "application/vnd.x+json": { "schema": owned() } })),
     });
@@ -43,6 +47,10 @@ async fn in_a_body_that_is_given_whole_and_under_any_media_type() {
         ("a_open", json!({ "body": { "OWNER": "other" } })),
         ("a_open", json!({ "body": other.to_string() })),
         ("a_open", json!({ "body": "<owner>other</owner>", "_content_type": "application/xml" })),
+        (
+            "a_patch",
+            json!({ "body": [{ "op": "replace", "path": "/owner", "value": "other" }], "_content_type": "application/json-patch+json" }),
+        ),
         ("a_union", json!({ "body": other })),
         ("a_union", json!({ "body": [{}, other] })),
         ("a_second", json!({ "owner": "other", "_content_type": "application/vnd.x+json" })),
