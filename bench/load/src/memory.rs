@@ -10,7 +10,8 @@ use futures_util::future::try_join_all;
 use serde_json::json;
 use std::time::Duration;
 
-const MANY: usize = 10_000;
+/// The benchmark allows 20,000 open files, and a server gives half of its files to connections.
+const MANY: usize = 9_000;
 const CALL_LIMIT: usize = 500;
 pub(crate) const SERVERS: [&str; 4] = [PLAIN[0], PLAIN[1], PLAIN[2], WIDE];
 
@@ -48,8 +49,8 @@ async fn streams(server: &Server) -> Result {
     for _ in 0..MANY {
         let mut connection = Connection::open(server).await?;
         let reply = connection.send(&listen, Some(1)).await?;
-        if reply.headers()["content-type"] != "text/event-stream" {
-            return Err(format!("no stream: {:?}", messages(reply).await?).into());
+        if reply.headers().get("content-type").is_none_or(|kind| kind != "text/event-stream") {
+            return Err(format!("no stream after {}: {}", open.len(), reply.status()).into());
         }
         open.push((connection, reply));
     }
