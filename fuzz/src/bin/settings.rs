@@ -20,6 +20,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(imported) = import(&path) else { return };
     let mut file: toml::Table = imported.tables.parse().expect("it is TOML");
     let sources = file.remove("sources");
-    assert_eq!(sources.as_ref().and_then(|it| it.as_table()).map_or(0, |it| it.len()), imported.count);
+    assert_eq!(
+        sources.as_ref().and_then(|it| it.as_table()).map_or(0, |it| it.len()),
+        imported.count
+    );
     assert!(file.is_empty(), "some text became a setting");
 });
