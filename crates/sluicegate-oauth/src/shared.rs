@@ -75,9 +75,11 @@ impl Shared {
 
     /// `None` if it has expired, or was not sealed here for this purpose.
     pub(crate) fn open<T: DeserializeOwned>(&self, purpose: &str, text: &str) -> Option<T> {
-        self.open_with_expiry(purpose, text).map(|(data, _)| data)
+        let (data, expires) = self.open_with_expiry(purpose, text)?;
+        (now() < expires).then_some(data)
     }
 
+    /// Opens it even if it has expired.
     pub(crate) fn open_with_expiry<T: DeserializeOwned>(
         &self,
         purpose: &str,
@@ -85,7 +87,7 @@ impl Shared {
     ) -> Option<(T, u64)> {
         let json = self.users.keys().decrypt(&self.bound(purpose), text)?;
         let Sealed { expires, data } = serde_json::from_slice(&json).ok()?;
-        (now() < expires).then_some((data, expires))
+        Some((data, expires))
     }
 
     /// The 1 is the version of all that is sealed.

@@ -3,7 +3,7 @@
 //! A code or an access token is sealed under the key ring, and names its grant. A refresh token
 //! lives far longer than a key may, so its grant's own secret signs it.
 
-use crate::codec::{decode, encode, is_256_bits};
+use crate::codec::{decode, encode, is_256_bits, now};
 use crate::shared::Shared;
 use crate::storage::{Grant, UserId};
 use aws_lc_rs::hmac;
@@ -43,6 +43,10 @@ impl AccessToken {
 
     /// Also returns when it expires.
     pub(crate) fn open(shared: &Shared, token: &str) -> Option<(Self, u64)> {
+        Self::open_even_if_expired(shared, token).filter(|(_, expires)| now() < *expires)
+    }
+
+    pub(crate) fn open_even_if_expired(shared: &Shared, token: &str) -> Option<(Self, u64)> {
         shared.open_with_expiry("access", token.strip_prefix(ACCESS_PREFIX)?)
     }
 }

@@ -48,6 +48,14 @@ impl TokenVerifier {
         let remaining = Duration::from_secs(expires.saturating_sub(now()));
         Ok((Arc::new(Opened { id, identity }), Instant::now() + remaining))
     }
+
+    async fn has_grant(&self, id: &GrantId) -> Result<bool> {
+        let holds_it = |user: Arc<User>| user.grant(&id.grant).is_some();
+        let users = &self.shared.users;
+        // The cached record may be older than the grant.
+        Ok(users.cached(&id.user).await?.is_some_and(holds_it)
+            || Box::pin(users.reload(&id.user)).await?.is_some_and(holds_it))
+    }
 }
 
 #[async_trait]
@@ -55,15 +63,18 @@ impl Verifier for TokenVerifier {
     async fn verify(&self, token: &str) -> Result<Identity> {
         let open = async { Box::pin(self.open(token)).await };
         let opened = self.opened.get_or_fetch(token, open).await?;
-        let has_grant = |user: Arc<User>| user.grant(&opened.id.grant).is_some();
-        let (users, user) = (&self.shared.users, &opened.id.user);
-        // The cached record may be older than the grant.
-        if !users.cached(user).await?.is_some_and(has_grant)
-            && !Box::pin(users.reload(user)).await?.is_some_and(has_grant)
-        {
+        if !self.has_grant(&opened.id).await? {
             return Err(invalid_token(REVOKED));
         }
         Ok(opened.identity.clone())
+    }
+
+    async fn is_revoked(&self, token: &str) -> bool {
+        match AccessToken::open_even_if_expired(&self.shared, token) {
+            // A store that is down revokes nothing.
+            Some((token, _)) => matches!(self.has_grant(&token.id).await, Ok(false)),
+            None => true,
+        }
     }
 
     fn issuer(&self) -> Option<&str> {

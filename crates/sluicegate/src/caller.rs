@@ -1,6 +1,6 @@
 //! Who sent a request, and by which transport.
 
-use crate::auth::{Identity, Owner};
+use crate::auth::{Identity, Owner, PresentedToken, Verifier};
 use crate::error::{Error, Result};
 use crate::secret::Secret;
 use http::request::Parts;
@@ -90,10 +90,16 @@ pub(crate) struct HttpCaller {
     /// Its extensions hold the identity, if there is one.
     pub(crate) request: Parts,
     pub(crate) address: Option<IpAddr>,
-    /// Whether the server verifies tokens, so that a 401 sends a client to sign in.
-    pub(crate) can_sign_in: bool,
+    pub(crate) verifier: Option<Arc<dyn Verifier>>,
     /// Whether a gateway in front has checked the credentials, so that they cannot be made up.
     pub(crate) is_behind_gateway: bool,
+}
+
+impl HttpCaller {
+    /// Whether the server verifies tokens, so that a 401 sends a client to sign in.
+    pub(crate) fn can_sign_in(&self) -> bool {
+        self.verifier.is_some()
+    }
 }
 
 pub(crate) struct StdioCaller {
@@ -137,6 +143,17 @@ impl Caller {
         match self {
             Self::Http(caller) => caller.request.extensions.get(),
             Self::Stdio(caller) => caller.identity.as_ref(),
+        }
+    }
+
+    /// Whether their token has been revoked since the request began.
+    pub(crate) async fn is_revoked(&self) -> bool {
+        let Some(HttpCaller { request, verifier: Some(verifier), .. }) = self.http() else {
+            return false;
+        };
+        match request.extensions.get().and_then(PresentedToken::bearer) {
+            Some(token) => verifier.is_revoked(token).await,
+            None => false,
         }
     }
 

@@ -79,6 +79,7 @@ pub(crate) struct Rig {
     pub(crate) setup: Setup,
     pub(crate) sign_in: SignIn,
     pub(crate) origin: String,
+    pub(crate) handle: sluicegate::Handle,
 }
 
 impl Setup {
@@ -125,11 +126,12 @@ impl Setup {
         let server = Server::new("test")
             .upstream_as::<Git>(origin("git", by_oauth))
             .upstream_as::<Crm>(origin("crm", LinkSettings::pasted_key("See Settings.")));
-        let server = server.tool(whoami).tool(git).tool(push).tool(crm).tool(approval);
+        let mut server = server.tool(whoami).tool(git).tool(push).tool(crm).tool(approval);
+        let handle = server.handle();
         drop(socket);
         let bound = sign_in.apply(server.writable(true)).bind(&address).unwrap();
         tokio::spawn(bound.serve_until(Hyper::default(), std::future::pending()));
-        Rig { setup: self, sign_in, origin: format!("http://{address}") }
+        Rig { setup: self, sign_in, handle, origin: format!("http://{address}") }
     }
 }
 

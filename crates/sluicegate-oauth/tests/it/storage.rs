@@ -5,6 +5,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 use sluicegate::store::Table;
 use sluicegate_oauth::Users;
+use sluicegate_test::{ErrorKind, Revision};
 
 #[tokio::test]
 async fn with_no_setting_a_restart_keeps_everything_and_the_files_hold_no_secret() {
@@ -68,6 +69,30 @@ async fn a_user_who_is_cut_off_stays_out_until_restored() {
     operator.restore("ada").await.unwrap();
     assert_eq!(rig.whoami(&hers).await, Err(401));
     assert!(rig.whoami(&rig.user("ada").await.1).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_subscription_outlasts_its_token_and_ends_with_its_grant() {
+    const CHANGED: &str = "notifications/tools/list_changed";
+    let mut setup = Setup::new().await;
+    setup.settings.token_lifetime = Some(5);
+    let rig = setup.start().await;
+    let (_, tokens) = rig.user("ada").await;
+    let newer = rig.client(&tokens).connect().await.unwrap();
+    let mut subscription = newer.subscribe(&[]).await.unwrap();
+    let older = rig.client(&tokens).revision(Revision::V2025_11_25).connect().await.unwrap();
+    let mut stream = older.endpoint().unwrap().get().await.unwrap();
+
+    skip(6).await;
+    assert_eq!(rig.whoami(&tokens).await, Err(401));
+    assert!(rig.handle.remove_tool("git"));
+    assert_eq!(subscription.next().await.unwrap()["method"], CHANGED);
+    assert_eq!(stream.message().await.unwrap().unwrap()["method"], CHANGED);
+
+    rig.sign_in.users().cut_off("ada").await.unwrap();
+    assert!(rig.handle.remove_tool("crm"));
+    assert_eq!(subscription.next().await.unwrap_err().kind(), ErrorKind::Eof);
+    assert_eq!(stream.message().await.unwrap(), None);
 }
 
 #[tokio::test]

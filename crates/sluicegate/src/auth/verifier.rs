@@ -19,6 +19,14 @@ pub trait Verifier: Send + Sync + 'static {
     /// checked now: that gives a 503, so the client keeps its token.
     async fn verify(&self, token: &str) -> Result<Identity>;
 
+    /// Whether access has been withdrawn from a token that [`verify`](Self::verify) accepted.
+    ///
+    /// A subscription can outlast its token, so this is asked before each notification, and `true`
+    /// ends the stream. A token that has only expired is not revoked.
+    async fn is_revoked(&self, _token: &str) -> bool {
+        false
+    }
+
     /// The OAuth issuer where clients get tokens, if there is one.
     fn issuer(&self) -> Option<&str> {
         None

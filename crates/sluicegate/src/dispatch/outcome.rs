@@ -157,7 +157,7 @@ pub(super) fn listing_error(error: Error, context: &Context) -> RpcError {
 /// header, the client would sign in for ever, so it is told which header that is instead.
 fn without_futile_sign_in(kind: ErrorKind, context: Option<&Context>) -> ErrorKind {
     let (ErrorKind::Rejected(rejection), Some(context)) = (&kind, context) else { return kind };
-    let can_sign_in = context.0.caller.http().is_some_and(|caller| caller.can_sign_in);
+    let can_sign_in = context.0.caller.http().is_some_and(|caller| caller.can_sign_in());
     match refused_header(rejection, context) {
         Some(header) if can_sign_in && rejection.status() == StatusCode::UNAUTHORIZED => {
             ErrorKind::Message(format!(

@@ -67,7 +67,7 @@ pub(super) fn listen(context: &RequestContext<'_>, route: Route) -> Result<Start
     let uris = std::mem::take(&mut filter.resource_subscriptions);
     let subscribing = RequestContext { is_subscribing: true, ..*context };
     let owned = OwnedContext::new(&subscribing, request.params.decoded_size())?;
-    let is_stdio = context.caller.http().is_none();
+    let listener = context.caller.clone();
 
     let outbox = Outbox::new(context.memory());
     Ok(Started::Running(RunningCall::new(Some(outbox.clone()), async move {
@@ -88,13 +88,15 @@ pub(super) fn listen(context: &RequestContext<'_>, route: Route) -> Result<Start
             &agreed,
             Some(id),
         )));
-        while let Some(update) = watcher.next().await {
+        while let Some(update) = watcher.next().await
+            && !listener.is_revoked().await
+        {
             for json in filter.notifications(update, Some(id)) {
                 outbox.push(Event::Notice(json));
             }
         }
         // Over HTTP the end of the stream says this.
-        if is_stdio {
+        if listener.http().is_none() {
             outbox.push(Event::Notice(outgoing::cancelled(id)));
         }
         let members = [("_meta".to_owned(), outgoing::subscription_meta(id))];

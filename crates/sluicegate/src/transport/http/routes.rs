@@ -111,7 +111,7 @@ async fn serve_own(
         return respond::refusal(endpoint, StatusCode::FORBIDDEN, None, why);
     }
     let refuse = |error: RpcError| respond::error(endpoint, None, Revision::UNSTATED, error);
-    if !route.is_public && caller.can_sign_in {
+    if !route.is_public && caller.can_sign_in() {
         match endpoint.authentication.identify(&mut caller.request).await {
             Err(error) => return refuse(error),
             Ok(()) if caller.request.extensions.get::<crate::auth::Identity>().is_none() => {

@@ -42,11 +42,10 @@ impl HttpService {
         request: http::Request<impl http_body::Body>,
     ) -> Response {
         let (endpoint, (request, body)) = (&self.0, request.into_parts());
-        let can_sign_in = endpoint.authentication.verifier.is_some();
         let mut caller = HttpCaller {
             request,
             address,
-            can_sign_in,
+            verifier: endpoint.authentication.verifier.clone(),
             is_behind_gateway: endpoint.is_behind_gateway,
         };
         let path = caller.request.uri.path();

@@ -185,13 +185,28 @@ async fn get(endpoint: &Arc<HttpEndpoint>, caller: &Caller, session: &Session) -
         Some(Some(last)) => ResumableStream::resume(session, last).await?,
         Some(None) => Opened::Lost,
     };
+    let respond = |start, events| {
+        event_response(endpoint, session, start, until_revoked(caller.clone(), events))
+    };
     Ok(match opened {
-        Opened::New(start, events) => event_response(endpoint, session, Some(start), events),
-        Opened::Resumed(events) => event_response(endpoint, session, None, events),
+        Opened::New(start, events) => respond(Some(start), events),
+        Opened::Resumed(events) => respond(None, events),
         Opened::Complete => respond::empty(StatusCode::NO_CONTENT),
         // A 404 would say that the whole session is gone.
         Opened::Lost => respond::refusal(endpoint, StatusCode::GONE, None, lost_stream()),
     })
+}
+
+/// A GET stream has no end of its own, and must not go on for a caller who has lost access.
+fn until_revoked(
+    caller: Caller,
+    events: BoxStream<'static, StreamEvent>,
+) -> BoxStream<'static, StreamEvent> {
+    let is_admitted = move |_: &StreamEvent| {
+        let caller = caller.clone();
+        async move { !caller.is_revoked().await }
+    };
+    events.take_while(is_admitted).boxed()
 }
 
 fn event_response(
