@@ -27,7 +27,7 @@ impl InputRequired {
 
     /// Reads a result, if it is of this kind.
     pub fn of(result: &RawObject) -> Option<Self> {
-        (result.parse::<String>("resultType")? == "input_required").then(|| Self {
+        result.has_string("resultType", "input_required").then(|| Self {
             input_requests: result.get("inputRequests").cloned(),
             request_state: result.get("requestState").cloned(),
         })

@@ -77,7 +77,7 @@ pub fn subscription_meta(subscription: &Id) -> Value {
 /// A question for a client in a session.
 pub fn question(id: &str, method: &str, params: &RawJson, revision: Revision) -> Vec<u8> {
     let members = params.object().unwrap_or_default();
-    let needs_elicitation_id = members.parse::<String>("mode").as_deref() == Some("url")
+    let needs_elicitation_id = members.has_string("mode", "url")
         && !revision.is_stateless()
         && members.get("elicitationId").is_none();
     message(Some(&Id::Text(id.into())), method, |params| {

@@ -7,10 +7,8 @@ use serde::{Deserialize, Serialize, Serializer, ser};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
-use std::cell::Cell;
 use std::fmt;
-
-const KEPT_SCRATCH_BYTES: usize = 1 << 20;
+use std::ops::Range;
 
 /// One valid JSON value, as it was written: with its key order, its digits and its escapes.
 ///
@@ -32,6 +30,13 @@ impl RawJson {
     pub fn new(json: impl Into<Bytes>) -> serde_json::Result<Self> {
         let json = json.into();
         Ok(Self::part(&json, serde_json::from_slice(&json)?))
+    }
+
+    /// A JSON string that holds `text`.
+    pub fn string(text: &str) -> Self {
+        let mut out = Vec::new();
+        json::write_text(&mut out, text);
+        Self(out.into())
     }
 
     /// `part` must have been parsed from `whole`.
@@ -68,6 +73,11 @@ impl RawJson {
         serde_json::from_slice(&self.0)
     }
 
+    /// Whether it is the string `text`.
+    pub fn is_string(&self, text: &str) -> bool {
+        is_string(&self.0, text)
+    }
+
     /// Whether it is an object.
     pub fn is_object(&self) -> bool {
         self.0.starts_with(b"{")
@@ -75,14 +85,9 @@ impl RawJson {
 
     /// Its members, if it is an object.
     pub fn object(&self) -> Option<RawObject> {
-        let mut children = self.is_object().then(|| json::children(&self.0))?;
         let mut members = Vec::with_capacity(4);
-        while let (Some(name), Some(value)) = (children.next(), children.next()) {
-            let name: String = match &self.0[name] {
-                [_, plain @ .., _] if !plain.contains(&b'\\') => str::from_utf8(plain).ok()?.into(),
-                escaped => serde_json::from_slice(escaped).ok()?,
-            };
-            members.push((name.into(), Self(self.0.slice(value))));
+        for (name, value) in self.members()? {
+            members.push((unquoted(name)?.into_owned().into(), Self(self.0.slice(value))));
         }
         Some(RawObject(members))
     }
@@ -95,22 +100,36 @@ impl RawJson {
 
     /// One member, unless it is null. For several, take the [`object`](Self::object) once.
     pub fn get(&self, name: &str) -> Option<Self> {
-        self.object()?.get(name).cloned()
+        let (_, value) = self.members()?.filter(|(key, _)| is_string(key, name)).last()?;
+        Some(Self(self.0.slice(value))).filter(|value| *value != Self::NULL)
+    }
+
+    /// Each member's quoted name, and where its value stands.
+    fn members(&self) -> Option<impl Iterator<Item = (&[u8], Range<usize>)>> {
+        let mut children = self.is_object().then(|| json::children(&self.0))?;
+        Some(std::iter::from_fn(move || Some((&self.0[children.next()?], children.next()?))))
+    }
+}
+
+fn is_string(json: &[u8], text: &str) -> bool {
+    unquoted(json).is_some_and(|held| held == text)
+}
+
+/// The text of a JSON string.
+fn unquoted(json: &[u8]) -> Option<Cow<'_, str>> {
+    match json {
+        [b'"', plain @ .., _] if !plain.contains(&b'\\') => {
+            str::from_utf8(plain).ok().map(Cow::from)
+        }
+        escaped => serde_json::from_slice::<String>(escaped).ok().map(Cow::from),
     }
 }
 
 impl From<&Value> for RawJson {
     fn from(value: &Value) -> Self {
-        // Escaping long text reserves six times its length, which is slow to allocate each time.
-        thread_local!(static SCRATCH: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
-        let mut out = SCRATCH.take();
-        out.clear();
+        let mut out = Vec::with_capacity(128);
         json::write_value(&mut out, value);
-        let json = Bytes::copy_from_slice(&out);
-        if out.capacity() <= KEPT_SCRATCH_BYTES {
-            SCRATCH.set(out);
-        }
-        Self(json)
+        Self(out.into())
     }
 }
 
@@ -122,7 +141,9 @@ impl From<Value> for RawJson {
 
 impl From<Node<'_>> for RawJson {
     fn from(node: Node<'_>) -> Self {
-        Self(node.json().into_owned().into())
+        // A long text is not checked for UTF-8 a second time.
+        node.source_bytes()
+            .map_or_else(|| node.to_value().into(), |json| Self(json.to_vec().into()))
     }
 }
 
@@ -186,6 +207,11 @@ impl RawObject {
     /// One member, if it is there and fits `T`.
     pub fn parse<T: de::DeserializeOwned>(&self, name: &str) -> Option<T> {
         self.get(name)?.parse().ok()
+    }
+
+    /// Whether a member is there, and is the string `text`.
+    pub fn has_string(&self, name: &str, text: &str) -> bool {
+        self.get(name).is_some_and(|value| value.is_string(text))
     }
 
     /// Sets a member. A new one comes last.

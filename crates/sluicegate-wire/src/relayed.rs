@@ -63,7 +63,7 @@ impl Relayed {
     pub(crate) fn write(&self, out: &mut Vec<u8>, revision: Revision) {
         let is_same_era = revision.is_stateless() == self.revision.is_stateless();
         let has_every_block = revision >= Revision::V2025_06_18 || revision >= self.revision;
-        let is_public = self.members.parse::<String>("cacheScope").as_deref() == Some("public");
+        let is_public = self.members.has_string("cacheScope", "public");
         if is_same_era && has_every_block && !is_public {
             return out.extend_from_slice(self.json.as_bytes());
         }

@@ -128,8 +128,7 @@ impl Replies {
             Self::One(Reply { outcome: Ok(payload), .. }) => payload.size(),
             _ => 0,
         };
-        // Escaping a text reserves six times its length. For a short one, growing costs more than that.
-        let mut out = Vec::with_capacity(if size < 1024 { 6 * size + 512 } else { size + 512 });
+        let mut out = Vec::with_capacity(size + size / 4 + 384);
         self.write(&mut out, server);
         out
     }

@@ -177,7 +177,7 @@ impl<'a> Forwarding<'a> {
         };
         let send = |params| self.exchange(params);
         let result = ask.relay_rounds(params, send, |_, question| put(question)).await?;
-        if result.members().parse::<String>("resultType").as_deref() != Some("task") {
+        if !result.members().has_string("resultType", "task") {
             return Ok(result);
         }
         let send = |method, params| self.connection.client.forward(method, params, &self.meta);

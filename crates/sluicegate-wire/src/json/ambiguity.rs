@@ -13,19 +13,20 @@ pub fn ambiguous_name(value: Node<'_>) -> Option<&str> {
 }
 
 fn ambiguous_member(members: Members<'_>) -> Option<&str> {
-    let mut names = members.map(|(name, _)| name);
-    if let Some(reserved) = names.clone().find(|name| name.starts_with(SERDE_JSON_MARK)) {
-        return Some(reserved);
-    }
+    let names = members.map(|(name, _)| name);
+    let is_reserved = |name: &str| name.starts_with(SERDE_JSON_MARK);
     if names.len() > FEW_MEMBERS {
         let mut sorted = Vec::from_iter(names);
         sorted.sort_unstable();
-        return sorted.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
+        let repeated = sorted.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
+        return sorted.iter().copied().find(|name| is_reserved(name)).or(repeated);
     }
-    while let Some(name) = names.next() {
-        if names.clone().any(|later| later == name) {
+    let mut earlier = [""; FEW_MEMBERS];
+    for (index, name) in names.enumerate() {
+        if is_reserved(name) || earlier[..index].contains(&name) {
             return Some(name);
         }
+        earlier[index] = name;
     }
     None
 }

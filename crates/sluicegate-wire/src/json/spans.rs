@@ -79,12 +79,7 @@ fn container_end(json: &[u8], mut at: usize) -> usize {
 
 /// The position after the first quote that is not escaped. `from` is just after the opening quote.
 fn string_end(json: &[u8], from: usize) -> usize {
-    // Most strings are short names, which end before a vector search would have begun.
-    let plain = json[from..].iter().take(32).take_while(|&&byte| byte != b'"' && byte != b'\\');
-    let mut at = from + plain.count();
-    if json.get(at) == Some(&b'"') {
-        return at + 1;
-    }
+    let mut at = from;
     while let Some(distance) = memchr::memchr(b'"', &json[at..]) {
         let quote = at + distance;
         let backslashes = json[from..quote].iter().rev().take_while(|&&byte| byte == b'\\').count();

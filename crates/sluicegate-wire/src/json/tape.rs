@@ -336,11 +336,15 @@ impl<'a> Node<'a> {
     }
 
     fn source_text(self) -> Option<&'a str> {
+        simdutf8::basic::from_utf8(self.source_bytes()?).ok()
+    }
+
+    pub(crate) fn source_bytes(self) -> Option<&'a [u8]> {
         let source = self.source?;
         let token = (self.address() - source.first_token) / size_of::<Token<'_>>();
         let span =
             source.spans.get_or_init(|| spans::find(source.json, source.tokens)).get(token)?;
-        simdutf8::basic::from_utf8(&source.json[span.start as usize..span.end as usize]).ok()
+        Some(&source.json[span.start as usize..span.end as usize])
     }
 }
 

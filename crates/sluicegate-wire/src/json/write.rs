@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use serde_json::Value;
+use std::cell::Cell;
 
 /// Writes the members of one object.
 pub struct ObjectWriter<'a> {
@@ -120,7 +121,6 @@ pub fn write_array<T>(
 /// Writes a string that may be long.
 pub fn write_text(out: &mut Vec<u8>, text: &str) {
     let is_plain = |byte: u8| byte >= b' ' && byte != b'"' && byte != b'\\';
-    // The SIMD routine wants room for six times its input, which only long text repays.
     match text.len() {
         // Most names and short values need no escape.
         ..128 if text.bytes().fold(true, |all, byte| all & is_plain(byte)) => {
@@ -130,17 +130,16 @@ pub fn write_text(out: &mut Vec<u8>, text: &str) {
             out.push(b'"');
         }
         ..128 => write(out, &text),
-        128..LONG_TEXT_BYTES => escape_simd::json::escape_into(text, out),
         _ => write_long_text(out, text),
     }
 }
 
-const LONG_TEXT_BYTES: usize = 1 << 20;
-
-/// The escaper reserves six times what it is given, so a long text goes to it in pieces.
+/// The SIMD escaper reserves six times what it is given. So it gets the text in pieces, and writes to
+/// a buffer that the thread keeps.
 fn write_long_text(out: &mut Vec<u8>, mut text: &str) {
-    const PIECE_BYTES: usize = 64 << 10;
-    let mut escaped = Vec::new();
+    const PIECE_BYTES: usize = 8 << 10;
+    thread_local!(static ESCAPED: Cell<Vec<u8>> = const { Cell::new(Vec::new()) });
+    let mut escaped = ESCAPED.take();
     out.reserve(text.len() + text.len() / 8);
     out.push(b'"');
     while !text.is_empty() {
@@ -151,6 +150,7 @@ fn write_long_text(out: &mut Vec<u8>, mut text: &str) {
         out.extend_from_slice(&escaped[1..escaped.len() - 1]);
     }
     out.push(b'"');
+    ESCAPED.set(escaped);
 }
 
 /// Writes a value, with any long text on the faster path.

@@ -151,3 +151,15 @@ async fn a_plain_call_allocates_no_more_than_it_must() {
     let count = allocations();
     assert!(count <= 9, "{count}");
 }
+
+#[tokio::test]
+async fn text_of_any_length_comes_back_as_it_was_sent() {
+    let client = connect(plain()).await;
+    // The text is escaped in pieces, and each of these must be able to stand at the end of one.
+    for length in [0, 120, 8_180, 16_375] {
+        for shift in 0..16 {
+            let text = "a".repeat(length + shift) + "é\"日\\😀\n\0z";
+            assert_eq!(client.expect_text("echo", json!({ "text": text })).await, text);
+        }
+    }
+}
