@@ -16,8 +16,8 @@ pub struct ListedItem<'a> {
     pub definition: &'a Definition,
     /// The same members as another server wrote them, to be listed untouched.
     pub json: Option<&'a str>,
-    /// A tool's input schema, if the definition does not hold it.
-    pub input_schema: Option<&'a Value>,
+    /// A tool's input schema as JSON, if the definition does not hold it.
+    pub input_schema: Option<&'a str>,
 }
 
 /// How long clients may keep a result, and whether callers may share it.
@@ -125,8 +125,10 @@ impl ListedItem<'_> {
                     item.extend([(key, value)]);
                 }
             }
-            if !self.definition.contains_key("inputSchema") {
-                item.optional("inputSchema", self.input_schema);
+            if let Some(schema) = self.input_schema
+                && !self.definition.contains_key("inputSchema")
+            {
+                item.raw("inputSchema", schema);
             }
         });
     }

@@ -119,9 +119,9 @@ pub use dispatch::{Observation, Observed, Observer};
 pub use error::{Error, Explain, Result};
 pub use handler::rules;
 pub use handler::{
-    Arg, Args, AsyncFromContext, CallRecord, Context, Decision, Extension, Forwarded, FromContext,
-    Handler, HandlerOutput, IntoItem, IntoResult, Item, Json, Method, Param, Partial, Prompt,
-    RequestMeta, Resource, Setup, State, Tool,
+    Arg, Args, AsyncFromContext, CallRecord, Context, Decision, Extension, ExtraMeta, Forwarded,
+    FromContext, Handler, HandlerOutput, IntoItem, IntoResult, Item, Json, Method, Param, Partial,
+    Prompt, RequestMeta, Resource, Setup, State, Tool,
 };
 #[cfg(feature = "questions")]
 pub use handler::{Relay, RelayRequest};

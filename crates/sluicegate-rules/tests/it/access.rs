@@ -81,6 +81,14 @@ async fn a_template_is_held_to_the_rules_of_what_it_could_spell() {
 }
 
 #[tokio::test]
+async fn a_mistake_in_a_schema_is_not_blamed_on_a_rule() {
+    let schema = json!({ "type": "object", "properties": { "city": { "pattern": "(" } } });
+    let tool = Tool::new("branch", |_: Args<Value>| "open").input_schema(schema).read_only();
+    let server = bank("fixed.city = 'Marlow'", &Runs::default()).tool(tool);
+    assert_has(format!("{:?}", server.into_service().err().unwrap()), "its schema is not valid");
+}
+
+#[tokio::test]
 async fn a_mistake_in_a_rule_stops_the_start() {
     for (rules, expected) in [
         ("rules = [{ name = ['pay', 'pya'], write = [] }]", "\"pya\", which matches nothing"),

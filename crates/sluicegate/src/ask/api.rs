@@ -5,11 +5,13 @@ use super::questions::Questions;
 use super::sampling::{Sampled, Sampling};
 use crate::error::{Error, Result};
 use crate::handler::{Context, FromContext, Setup};
+use crate::schema::MAX_DEPTH;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use sluicegate_wire::json::{Node, Tape};
 use sluicegate_wire::{RawJson, RawObject, RpcError};
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -58,14 +60,6 @@ impl<T> Answer<T> {
             Self::Cancelled => Err(Error::new("The user dismissed the question.")),
         }
     }
-
-    fn try_map<U>(self, map: impl FnOnce(T) -> Result<U>) -> Result<Answer<U>> {
-        Ok(match self {
-            Self::Accepted(value) => Answer::Accepted(map(value)?),
-            Self::Declined => Answer::Declined,
-            Self::Cancelled => Answer::Cancelled,
-        })
-    }
 }
 
 /// A folder or file that the client has in scope.
@@ -83,7 +77,7 @@ impl Ask {
     /// Whether the person agrees. They only accept or decline, and fill nothing in.
     pub async fn confirm(&self, message: &str) -> Result<bool> {
         let params = json!({ "message": message, "requestedSchema": { "type": "object", "properties": {} } });
-        Ok(matches!(self.elicit("confirm", params).await?, Answer::Accepted(_)))
+        Ok(self.elicit("confirm", "form", params.into(), |_| Ok(())).await? == Answer::Accepted(()))
     }
 
     /// Shows a form for `T`: a struct of strings, numbers, booleans and enums. Never ask for a
@@ -114,20 +108,16 @@ impl Ask {
     ) -> Result<Answer<T>> {
         let shown = form.shown(self.context.revision()).map_err(unusable_form)?;
         let mut params = RawObject::default();
-        params.insert("message", Value::from(message));
+        params.insert("message", RawJson::string(message));
         params.insert("requestedSchema", shown);
-        self.elicit(key, params).await?.try_map(|content| {
-            form.read(content.as_deref().map_or("{}", RawValue::get))
-                .map_err(|why| invalid_answer(key, why))
-        })
+        self.elicit(key, "form", params.into(), |content| form.read(content)).await
     }
 
     /// Sends the person to a page, for what must not pass through the client, such as a payment.
     /// Acceptance means only that they agreed to open it.
     pub async fn url(&self, key: &str, message: &str, url: &str) -> Result<Answer<()>> {
-        self.elicit(key, json!({ "mode": "url", "message": message, "url": url }))
-            .await?
-            .try_map(|_| Ok(()))
+        let params = json!({ "mode": "url", "message": message, "url": url });
+        self.elicit(key, "url", params.into(), |_| Ok(())).await
     }
 
     /// Has the client's model write something.
@@ -160,7 +150,7 @@ impl Ask {
         let params = params.into();
         let members = params.object().unwrap_or_default();
         let (method, capability, feature) = match method {
-            "elicitation/create" if members.parse::<String>("mode").as_deref() == Some("url") => {
+            "elicitation/create" if members.has_string("mode", "url") => {
                 ("elicitation/create", "elicitation", Some("url"))
             }
             "elicitation/create" => ("elicitation/create", "elicitation", Some("form")),
@@ -172,12 +162,7 @@ impl Ask {
                 return Err(RpcError::internal(format!("A client cannot be asked {method}")).into());
             }
         };
-        if !self.declares(capability, feature) {
-            let features = feature.map_or(json!({}), |feature| json!({ feature: {} }));
-            return Err(
-                RpcError::missing_capability(capability, json!({ capability: features })).into()
-            );
-        }
+        self.require(capability, feature)?;
         self.questions.ask(&self.context, key, method, params).await
     }
 
@@ -231,11 +216,13 @@ impl Ask {
     }
 
     fn declares(&self, capability: &str, feature: Option<&str>) -> bool {
-        let capabilities = RawJson::new(self.context.0.client.capabilities.clone()).ok();
-        let Some(features) = capabilities.and_then(|all| all.get(capability)?.object()) else {
+        let mut tape = Tape::new();
+        let all = tape.read(self.context.0.client.capabilities.as_bytes(), MAX_DEPTH).ok();
+        let Some(features) = all.and_then(|all| all.get(capability)).filter(|it| it.is_object())
+        else {
             return false;
         };
-        let has = |feature| features.iter().any(|(name, _)| name == feature);
+        let has = |feature| features.get(feature).is_some();
         match feature {
             // Before there were modes, an empty object meant forms.
             Some("form") => has("form") || !has("url"),
@@ -244,22 +231,41 @@ impl Ask {
         }
     }
 
-    /// An accepted form's content is `None` if the client left it out.
-    async fn elicit(
+    fn require(&self, capability: &str, feature: Option<&str>) -> Result {
+        if self.declares(capability, feature) {
+            return Ok(());
+        }
+        let features = feature.map_or(json!({}), |feature| json!({ feature: {} }));
+        Err(RpcError::missing_capability(capability, json!({ capability: features })).into())
+    }
+
+    /// `read` gets the content of an accepted answer, which is `{}` if the client left it out.
+    async fn elicit<T>(
         &self,
         key: &str,
-        params: impl Into<RawJson>,
-    ) -> Result<Answer<Option<Box<RawValue>>>> {
+        mode: &str,
+        params: RawJson,
+        read: impl FnOnce(Node<'_>) -> Result<T, String>,
+    ) -> Result<Answer<T>> {
         #[derive(Deserialize)]
-        #[serde(expecting = r#"an object such as {"action": "accept"}"#)]
-        struct Elicited {
-            action: String,
-            content: Option<Box<RawValue>>,
+        struct Elicited<'a> {
+            action: &'a str,
         }
-        let Elicited { action, content } =
-            decode(key, &self.relay(key, "elicitation/create", params).await?)?;
-        match &*action {
-            "accept" => Ok(Answer::Accepted(content)),
+        self.require("elicitation", Some(mode))?;
+        let answer = self.questions.ask(&self.context, key, "elicitation/create", params).await?;
+        let mut tape = Tape::new();
+        let answer = tape.read(answer.get().as_bytes(), MAX_DEPTH);
+        let answer = answer.map_err(|error| invalid_answer(key, error))?;
+        if !answer.is_object() {
+            return Err(invalid_answer(
+                key,
+                r#"it must be an object such as {"action": "accept"}"#,
+            ));
+        }
+        let Elicited { action } = answer.decode().map_err(|why| invalid_answer(key, why))?;
+        let content = answer.get_non_null("content").unwrap_or(Node::EMPTY);
+        match action {
+            "accept" => read(content).map(Answer::Accepted).map_err(|why| invalid_answer(key, why)),
             "decline" => Ok(Answer::Declined),
             "cancel" => Ok(Answer::Cancelled),
             _ => Err(invalid_answer(key, "its action must be accept, decline or cancel")),

@@ -1,12 +1,12 @@
 //! The small part of JSON Schema that a client can show as a form.
 
 use crate::error::{Error, Result};
-use crate::schema::{Audience, Checker, Generator, MAX_DEPTH, without_nulls};
+use crate::schema::{Audience, Checker, Generator, without_nulls};
 use parking_lot::RwLock;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use sluicegate_wire::json::Tape;
+use sluicegate_wire::json::Node;
 use sluicegate_wire::{RawJson, Revision};
 use std::any::TypeId;
 use std::collections::BTreeMap;
@@ -39,7 +39,7 @@ impl FormSchema {
             root.retain(|keyword, _| matches!(&**keyword, "type" | "properties" | "required"));
             root.entry("properties").or_insert(json!({}));
         }
-        let checker = Checker::unvalidated(schema.into(), true).with_validator()?;
+        let checker = Checker::unvalidated(schema, true).with_validator()?;
         let form = Arc::new(Self::with_checker(shown, checker)?);
         KNOWN.write().insert(TypeId::of::<T>(), form.clone());
         Ok(form)
@@ -83,9 +83,7 @@ impl FormSchema {
     }
 
     /// Checks and decodes what the person filled in.
-    pub(super) fn read<T: DeserializeOwned>(&self, content: &str) -> Result<T, String> {
-        let mut tape = Tape::new();
-        let sent = tape.read(content.as_bytes(), MAX_DEPTH).map_err(|error| error.to_string())?;
+    pub(super) fn read<T: DeserializeOwned>(&self, sent: Node<'_>) -> Result<T, String> {
         let repaired = self.checker.repair(sent);
         self.checker
             .read_repaired(&repaired, |content| content.decode().map_err(|why| why.to_string()))

@@ -9,6 +9,8 @@
 //! - Any other is parked. It stays alive on its replica, and the next round resumes it.
 
 mod api;
+mod binding;
+mod digest;
 mod form;
 mod parked;
 mod questions;
@@ -18,8 +20,9 @@ mod sampling;
 mod seal;
 
 pub use api::{Answer, Ask, Form, Root};
+pub(crate) use binding::Binding;
 pub(crate) use parked::Parking;
 pub(crate) use questions::Questions;
-pub(crate) use rounds::{Binding, Round, Rounds};
+pub(crate) use rounds::{Round, Rounds};
 pub use sampling::{Sampled, Sampling};
 pub use seal::KeyRing;

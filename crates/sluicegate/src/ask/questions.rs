@@ -1,15 +1,13 @@
 //! The questions of one run of a handler, and the answers that earlier rounds brought.
 
+use super::digest::of_question;
 use crate::call::{Event, PendingQuestion};
 use crate::error::{Error, Result};
 use crate::handler::Context;
-use crate::schema::MAX_DEPTH;
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use hashlink::DefaultHashBuilder;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
-use sluicegate_wire::json::{Node, ObjectWriter, Tape, View};
 use sluicegate_wire::{RawJson, json};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
@@ -48,8 +46,8 @@ struct ShownQuestion {
 /// Numbers the repeats of a key, so that each question in a loop is asked.
 #[derive(Default)]
 struct UniqueKeys {
-    taken: HashSet<String>,
-    repeats: HashMap<String, usize>,
+    taken: HashSet<String, DefaultHashBuilder>,
+    repeats: HashMap<String, usize, DefaultHashBuilder>,
 }
 
 impl UniqueKeys {
@@ -80,39 +78,12 @@ impl History {
 
     /// The answer from an earlier round. Either way, the question now counts as shown.
     fn recall(&mut self, key: &str, question: &RawJson) -> Option<Box<RawValue>> {
-        let digest = digest(Vec::new(), question.as_bytes());
+        let digest = of_question(question.as_bytes());
         let earlier = self.questions.remove(key).filter(|shown| shown.digest == digest);
         let answer =
             earlier.and_then(|shown| shown.answer).or_else(|| self.volunteered.remove(key));
         self.questions.insert(key.to_owned(), ShownQuestion { digest, answer: answer.clone() });
         answer
-    }
-}
-
-/// A digest of `prefix` and of JSON, which does not depend on its white space or the order of its keys.
-pub(super) fn digest(mut prefix: Vec<u8>, json: &[u8]) -> String {
-    prefix.reserve(json.len());
-    match Tape::new().read(json, MAX_DEPTH) {
-        Ok(value) => write_sorted(&mut prefix, value),
-        Err(_) => prefix.extend_from_slice(json),
-    }
-    BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(prefix))
-}
-
-fn write_sorted(out: &mut Vec<u8>, value: Node<'_>) {
-    match value.view() {
-        View::String(text) => json::write_text(out, text),
-        View::Array(items) => json::write_array(out, items, write_sorted),
-        View::Object(members) => {
-            let mut members = Vec::from_iter(members);
-            members.sort_by_key(|(name, _)| *name);
-            ObjectWriter::write(out, |object| {
-                for (name, member) in members {
-                    write_sorted(object.escaped_key(name), member);
-                }
-            });
-        }
-        _ => json::write_value(out, &value.to_value()),
     }
 }
 

@@ -1,10 +1,10 @@
 //! Questions under revision 2026-07-28, where each set of them ends a request.
 
+use super::binding::{Binding, OwnedBinding};
 use super::parked::{ParkedState, Parking, RoundReader, RoundStep};
-use super::questions::{Answers, History, Questions, digest};
+use super::questions::{Answers, History, Questions};
 use super::seal::{KeyRing, StateFormat};
 use crate::call::{Outbox, Outcome, RoundClaim, RunningCall};
-use crate::caller::CallerKey;
 use crate::handler::Context;
 use crate::time::{unix_millis, unix_millis_after};
 use serde::Serialize;
@@ -17,16 +17,6 @@ pub(crate) struct Rounds {
     pub(crate) keys: KeyRing,
     pub(crate) answer_timeout: Duration,
     pub(crate) parking: Arc<Parking>,
-}
-
-/// Who and what sealed state is for. State that was sealed for anything else does not open.
-#[derive(Clone)]
-pub(crate) struct Binding {
-    pub(crate) caller: CallerKey,
-    pub(crate) method: String,
-    pub(crate) subject: String,
-    /// As JSON.
-    pub(crate) arguments: String,
 }
 
 /// What a request turns out to be.
@@ -42,23 +32,12 @@ pub(crate) enum Round {
     Resume(ParkedState, Answers),
 }
 
-impl Binding {
-    fn digest(&self) -> String {
-        let caller =
-            if self.caller == CallerKey::ANONYMOUS { &[][..] } else { self.caller.as_bytes() };
-        let mut prefix = Vec::with_capacity(256);
-        json::write(&mut prefix, &(caller, &self.method, &self.subject));
-        // Clients may reorder keys between rounds.
-        digest(prefix, self.arguments.as_bytes())
-    }
-}
-
 impl Rounds {
     /// Reads a request's answers and sealed state.
-    pub(crate) fn open(
+    pub(crate) fn open<'a>(
         &self,
         request: &Request<'_>,
-        binding: &Binding,
+        binding: impl FnOnce() -> Binding<'a>,
         may_write: bool,
     ) -> Result<Round, RpcError> {
         let answers = request.params.get_non_null("inputResponses");
@@ -86,17 +65,16 @@ impl Rounds {
             )
         };
         let sealed = sealed.as_str().ok_or_else(refused)?;
-        match self.keys.open(sealed, binding.digest().as_bytes()).ok_or_else(refused)? {
+        match self.keys.open(sealed, binding().digest().as_bytes()).ok_or_else(refused)? {
             (StateFormat::History, plain) => {
                 let mut history: History = serde_json::from_slice(&plain).map_err(|_| refused())?;
                 let remaining =
                     u64::try_from(history.expires_ms - unix_millis() - 1).map_err(|_| refused())?;
                 history.accept(answers);
-                let key = digest(sealed.into(), b"null");
                 let lifetime = Duration::from_millis(remaining) + Duration::from_mins(1);
                 Ok(Round::Run {
                     questions: Questions::with_history(self.answer_timeout, history).into(),
-                    claim: Some(RoundClaim::new(self.parking.storage.clone(), key, lifetime)),
+                    claim: Some(RoundClaim::new(self.parking.storage.clone(), sealed, lifetime)),
                     is_first: false,
                 })
             }
@@ -113,7 +91,7 @@ impl Rounds {
         call: RunningCall,
         outbox: Outbox,
         context: Context,
-        binding: Binding,
+        binding: OwnedBinding,
         on_park: impl FnOnce(&mut RunningCall),
     ) -> Outcome {
         let mut reader = RoundReader::new(call);
@@ -126,15 +104,15 @@ impl Rounds {
         }
         let history =
             context.0.locals.get::<Arc<Questions>>().and_then(|questions| questions.take_history());
-        let questions = reader.input_requests();
+        let (questions, binding) = (reader.input_requests(), binding.into_digest());
         let state = match history.filter(|_| context.0.writes.close_if_unwritten()) {
             Some(mut history) => {
                 history.expires_ms = unix_millis_after(self.answer_timeout);
-                self.seal(StateFormat::History, &history, &binding.digest())
+                self.seal(StateFormat::History, &history, &binding)
             }
             None => {
                 on_park(&mut reader.call);
-                let (rounds, binding) = (self.clone(), binding.digest());
+                let rounds = self.clone();
                 let seal =
                     move |state: &ParkedState| rounds.seal(StateFormat::Parked, state, &binding);
                 self.parking.park(reader, context.revision(), self.answer_timeout, seal)

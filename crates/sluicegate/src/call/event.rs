@@ -2,7 +2,6 @@
 
 use crate::budget::Permit;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
 use sluicegate_wire::{Payload, RawJson, RawObject, RpcError};
 use tokio::sync::oneshot;
@@ -48,7 +47,7 @@ impl PendingQuestion {
     /// The question as a member of `inputRequests`.
     pub(crate) fn as_input_request(&self) -> RawJson {
         let mut request = RawObject::default();
-        request.insert("method", Value::from(self.method));
+        request.insert("method", RawJson::string(self.method));
         request.insert("params", self.params.clone());
         request.into()
     }

@@ -41,7 +41,8 @@ impl ItemKind {
 #[derive(Default)]
 #[must_use]
 pub struct Group {
-    specs: Vec<(ItemKind, ItemSpec)>,
+    /// Each is boxed, so that the allocator can reuse its memory for the next entry.
+    specs: Vec<(ItemKind, Box<ItemSpec>)>,
     gate: Gate,
     prefix: Option<String>,
 }
@@ -172,11 +173,11 @@ impl Group {
     }
 
     fn with(mut self, kind: ItemKind, spec: ItemSpec) -> Self {
-        self.specs.push((kind, spec));
+        self.specs.push((kind, spec.into()));
         self
     }
 
-    pub(super) fn into_specs(self) -> impl Iterator<Item = (ItemKind, ItemSpec)> {
+    pub(super) fn into_specs(self) -> impl Iterator<Item = (ItemKind, Box<ItemSpec>)> {
         self.specs.into_iter().map(move |(kind, mut spec)| {
             spec.gate.merge(&self.gate);
             if let (Some(prefix), Some(Value::String(name))) =

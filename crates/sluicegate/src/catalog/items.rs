@@ -105,7 +105,7 @@ impl Catalog {
     pub fn skipping_invalid(group: Group, context: &Context) -> (Self, Vec<Error>) {
         let mut catalog = Self::default();
         let added =
-            group.into_specs().map(|(kind, spec)| catalog.add_one(kind, spec, &context.0.shared));
+            group.into_specs().map(|(kind, spec)| catalog.add_one(kind, *spec, &context.0.shared));
         let errors = added.filter_map(Result::err).collect();
         (catalog, errors)
     }
@@ -113,7 +113,7 @@ impl Catalog {
     pub(crate) fn add(&mut self, group: Group, shared: &Extensions) -> Result {
         let mut added = Vec::new();
         for (kind, spec) in group.into_specs() {
-            added.push(self.add_one(kind, spec, shared)?);
+            added.push(self.add_one(kind, *spec, shared)?);
         }
         for entry in &added {
             let Some(uri) = entry.app_uri().filter(|_| self.tools.get(&entry.key).is_some()) else {
@@ -244,8 +244,9 @@ impl Catalog {
         let templated = self.templates.iter().find_map(|entry| {
             let mut arguments =
                 spellings().find_map(|uri| entry.template.as_ref()?.arguments(uri))?;
-            if let Some(taken) =
-                entry.handler.schema()["properties"].as_object().filter(|all| !all.is_empty())
+            if let Some(taken) = entry.handler.schema().tree()["properties"]
+                .as_object()
+                .filter(|all| !all.is_empty())
             {
                 arguments.retain(|name, _| taken.contains_key(name));
             }

@@ -90,7 +90,7 @@ pub(super) fn complete(
     admit_caller(context, entry)?;
     let typed = value.to_lowercase();
     let choices =
-        entry.handler.schema()["properties"][name]["enum"].as_array().into_iter().flatten();
+        entry.handler.schema().tree()["properties"][name]["enum"].as_array().into_iter().flatten();
     let values = choices
         .filter_map(Value::as_str)
         .filter(|choice| choice.to_lowercase().starts_with(&typed));

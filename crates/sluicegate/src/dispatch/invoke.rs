@@ -11,7 +11,7 @@ use crate::catalog::{Invocation, ListedTools, Next, Target};
 use crate::error::Error;
 use crate::handler::rules::ItemRules;
 use crate::handler::{
-    Context, Entry, ErasedHandler, HandlerFuture, RelayedParts, RequestMeta, TaskSupport,
+    Context, Entry, ErasedHandler, ExtraMeta, HandlerFuture, RelayedParts, RequestMeta, TaskSupport,
 };
 use crate::schema::MAX_DEPTH;
 use crate::tasks::{MayBecomeTask, Task, has_extension, require_extension, run_as_task};
@@ -62,22 +62,21 @@ pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Start
         locals.insert(listed.clone());
     }
     #[cfg(feature = "questions")]
-    let rounds = match prepare_questions(request, &job, &mut locals)? {
+    let (has_rounds, may_cache) = match prepare_questions(request, &job, &mut locals)? {
         Questioning::Resumed(call) => {
             if let Some(tracing) = request.tracing {
                 tracing.reporter.mark_resumed();
             }
             return Ok(Started::Running(call));
         }
-        Questioning::InRounds { binding, is_first } => Some((binding, is_first)),
-        Questioning::Direct => None,
+        Questioning::InRounds { is_first } => (true, is_first),
+        Questioning::Direct => (false, true),
     };
     #[cfg(not(feature = "questions"))]
-    let rounds: Option<((), bool)> = None;
-    let may_cache = rounds.as_ref().is_none_or(|(_, is_first)| *is_first);
+    let (has_rounds, may_cache) = (false, true);
 
     let arguments_memory = check_room(request)?;
-    let context = call_context(request, &job, locals, rounds.is_some())?;
+    let context = call_context(request, &job, locals, has_rounds)?;
     // A thread cannot be stopped, so it keeps its call's slot for as long as it runs.
     let thread_slot = job.entry.is_blocking.then(|| Arc::new(force_slot(request)));
 
@@ -128,8 +127,9 @@ pub(super) fn invoke(request: &RequestContext<'_>, job: Job<'_>) -> Result<Start
                 });
             }
             #[cfg(feature = "questions")]
-            if let Some((binding, _)) = rounds {
+            if has_rounds {
                 let rounds = request.server.rounds.clone();
+                let binding = binding(request, &job).to_owned();
                 let reporter = request.tracing.map(|tracing| tracing.reporter.clone());
                 let on_park = move |call: &mut RunningCall| {
                     if let Some(reporter) = reporter {
@@ -155,7 +155,6 @@ enum Questioning {
     /// It asks none, or sends them in its session.
     Direct,
     InRounds {
-        binding: Binding,
         is_first: bool,
     },
     /// The request is a round of a parked call, so no handler begins.
@@ -181,19 +180,13 @@ fn prepare_questions(
         locals.insert(Arc::new(Questions::new(rounds.answer_timeout)));
         return Ok(Questioning::Direct);
     }
-    let binding = Binding {
-        caller: request.caller.key(&request.snapshot.forwarded),
-        method: request.request.method.to_owned(),
-        subject: job.subject.to_owned(),
-        arguments: job.arguments.json().into_owned(),
-    };
-    match rounds.open(request.request, &binding, job.entry.may_write)? {
+    match rounds.open(request.request, || binding(request, job), job.entry.may_write)? {
         Round::Run { questions, claim, is_first } => {
             locals.insert(questions);
             if let Some(claim) = claim {
                 locals.insert(Arc::new(claim));
             }
-            Ok(Questioning::InRounds { binding, is_first })
+            Ok(Questioning::InRounds { is_first })
         }
         // The parked call holds a slot already, and a caller at their limit must still be able to end it.
         Round::Resume(state, answers) => {
@@ -207,6 +200,16 @@ fn prepare_questions(
             );
             Ok(Questioning::Resumed(RunningCall::new(Some(outbox), resumed)))
         }
+    }
+}
+
+#[cfg(feature = "questions")]
+fn binding<'a>(request: &RequestContext<'a>, job: &Job<'a>) -> Binding<'a> {
+    Binding {
+        caller: request.caller.key(&request.snapshot.forwarded),
+        method: request.request.method,
+        subject: job.subject,
+        arguments: job.arguments,
     }
 }
 
@@ -229,11 +232,17 @@ fn call_context(
     if may_become_task {
         locals.insert(MayBecomeTask::default());
     }
+    let meta_members = |is_wanted: fn(&str) -> bool| {
+        let all = request.request.params.get("_meta").unwrap_or(Node::EMPTY).members();
+        let wanted = all.filter(|(name, _)| is_wanted(name));
+        wanted.map(|(name, value)| (name.to_owned(), value.to_value())).collect()
+    };
     if needs.meta {
-        let all = request.request.params.get("_meta").unwrap_or(Node::EMPTY);
-        locals.insert(RequestMeta(
-            all.members().map(|(name, value)| (name.to_owned(), value.to_value())).collect(),
-        ));
+        locals.insert(RequestMeta(meta_members(|_| true)));
+    }
+    if needs.extra_meta {
+        locals
+            .insert(ExtraMeta(meta_members(|name| !name.starts_with("io.modelcontextprotocol/"))));
     }
     if needs.relays {
         let method = match job.target {

@@ -71,7 +71,7 @@ fn write_page<'a>(
     let items = entries.iter().map(|entry| ListedItem {
         definition: &entry.definition,
         json: entry.relayed.as_ref().map(|(_, json)| &**json),
-        input_schema: (kind == ListKind::Tools).then(|| entry.handler.schema()),
+        input_schema: (kind == ListKind::Tools).then(|| entry.handler.schema().json()),
     });
     Ok(kind.page(items, next, list_cache(context), context.revision))
 }

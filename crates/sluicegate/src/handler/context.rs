@@ -11,6 +11,7 @@ use http::{Extensions, HeaderMap, HeaderName};
 use num_traits::AsPrimitive;
 use parking_lot::Mutex;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sluicegate_wire::{Level, Revision, json, outgoing};
 use std::fmt;
@@ -210,12 +211,22 @@ impl Context {
 
     /// The capabilities that the client declared; null for an older client with no session.
     pub fn client_capabilities(&self) -> Value {
-        serde_json::from_str(&self.0.client.capabilities).unwrap_or_default()
+        self.client_capabilities_as().unwrap_or_default()
+    }
+
+    /// The same, if there are any and they fit `T`.
+    pub fn client_capabilities_as<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(&self.0.client.capabilities).ok()
     }
 
     /// The client's own, unverified name and version; null if it gave none.
     pub fn client_info(&self) -> Value {
-        serde_json::from_str(&self.0.client.info).unwrap_or_default()
+        self.client_info_as().unwrap_or_default()
+    }
+
+    /// The same, if it gave them and they fit `T`.
+    pub fn client_info_as<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(&self.0.client.info).ok()
     }
 
     /// The head of the HTTP request; `None` on stdio. A token that this server verified is not in it.

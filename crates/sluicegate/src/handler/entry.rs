@@ -1,6 +1,7 @@
 //! An item that has been checked and is ready to serve.
 
 use super::erased::ErasedHandler;
+use super::input_schema::check_portable;
 use super::item::{ItemSpec, TaskSupport};
 use super::rules::ItemRules;
 use super::template::Template;
@@ -16,9 +17,6 @@ use sluicegate_wire::{
 };
 use std::sync::Arc;
 use std::time::Duration;
-
-const NAME_RULE: &str =
-    "must be 1 to 64 ASCII letters, digits, `_`, `-` or `.`, or clients will refuse it";
 
 pub(crate) struct Entry {
     /// The name, or a resource's URI.
@@ -43,7 +41,7 @@ pub(crate) struct Entry {
     pub(crate) task: TaskSupport,
     pub(crate) mirrored: Vec<MirroredArgument>,
     pub(crate) template: Option<Template>,
-    pub(super) output_checker: Option<Checker>,
+    pub(super) output_checker: Option<Box<Checker>>,
     /// Whether its output schema allows more than objects.
     pub(super) wraps_output: bool,
     cache: Cache,
@@ -74,10 +72,10 @@ impl Entry {
             handler.needs.context = true;
             handler.needs.questions = true;
         }
-        let arguments = handler.schema()["properties"].as_object().filter(|all| !all.is_empty());
         let mut completers = Vec::new();
         for (argument, function) in spec.completers {
-            if arguments.is_some_and(|all| !all.contains_key(&argument)) {
+            let arguments = handler.schema().tree()["properties"].as_object();
+            if arguments.is_some_and(|all| !all.is_empty() && !all.contains_key(&argument)) {
                 return Err(Error::new(format!(
                     "it completes `{argument}`, which is not one of its arguments"
                 )));
@@ -113,7 +111,7 @@ impl Entry {
         may_write: bool,
     ) -> Result<Self> {
         spec.key = spec.definition["name"].as_str().unwrap_or_default().to_owned();
-        check_portable("name", &spec.key)?;
+        check_portable("name", &spec.key).map_err(Error::new)?;
         Self::compile(spec, shared, may_write)
     }
 
@@ -124,7 +122,7 @@ impl Entry {
         }
         let mut definition = self.definition.clone();
         if is_tool {
-            definition.entry("inputSchema").or_insert(self.handler.schema().clone());
+            definition.entry("inputSchema").or_insert(self.handler.schema().tree().clone());
         }
         Value::from(definition).into()
     }
@@ -208,13 +206,4 @@ impl Entry {
         }
         Ok(result)
     }
-}
-
-/// `noun` says what `name` is, for the error.
-pub(super) fn check_portable(noun: &str, name: &str) -> Result {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
-    if (1..=64).contains(&name.len()) && name.bytes().all(is_allowed) {
-        return Ok(());
-    }
-    Err(Error::new(format!("the {noun} {name:?} {NAME_RULE}")))
 }

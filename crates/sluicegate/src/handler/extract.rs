@@ -73,6 +73,7 @@ pub struct Setup<'a> {
 pub(crate) struct Needs {
     pub(crate) context: bool,
     pub(crate) meta: bool,
+    pub(crate) extra_meta: bool,
     pub(crate) questions: bool,
     /// Whether it takes a `Handle`, so that the server can change.
     pub(crate) handle: bool,
@@ -165,6 +166,22 @@ impl FromContext for RequestMeta {
 
     fn prepare(setup: &mut Setup<'_>) -> Result {
         setup.needs.meta = true;
+        Ok(())
+    }
+}
+
+/// The members of the request's `_meta` outside the protocol's own `io.modelcontextprotocol/` names.
+/// It costs far less than [`RequestMeta`].
+#[derive(Clone, Debug, Default)]
+pub struct ExtraMeta(pub Map<String, Value>);
+
+impl FromContext for ExtraMeta {
+    fn from_context(context: &Context) -> Result<Self> {
+        Ok(context.0.locals.get().cloned().unwrap_or_default())
+    }
+
+    fn prepare(setup: &mut Setup<'_>) -> Result {
+        setup.needs.extra_meta = true;
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use super::output::IntoResult;
 use super::param::{Input, Param, ParamKind};
 use crate::error::{Error, Result};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use sluicegate_wire::Output;
@@ -106,8 +107,9 @@ impl<R, M, T: HandlerOutput<R, M>> Returned<R, (Now, M)> for T {
 impl<R, M, F: Future<Output: HandlerOutput<R, M>> + Send + 'static> Returned<R, (Later, M)> for F {
     type Success = <F::Output as HandlerOutput<R, M>>::Success;
 
-    async fn resolve(self) -> Result<Self::Success> {
-        self.await.into_success()
+    // An async function would hold the handler's future twice.
+    fn resolve(self) -> impl Future<Output = Result<Self::Success>> + Send {
+        self.map(HandlerOutput::into_success)
     }
 }
 

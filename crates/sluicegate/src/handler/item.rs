@@ -3,11 +3,12 @@
 use super::arg::Arg;
 use super::erased::Function;
 use super::function::Handler;
+use super::input_schema::InputSchema;
 use super::rules::{ItemInfo, ItemRules};
 use super::template::Template;
 use crate::auth::Gate;
 use crate::error::Result;
-use crate::schema::{AddValidator, Checker};
+use crate::schema::AddValidator;
 use serde_json::{Map, Value, json};
 use sluicegate_wire::{Cache, Completion, Definition, Icon, ListKind};
 use std::marker::PhantomData;
@@ -99,7 +100,7 @@ impl ItemSpec {
             } else if !names.is_empty() {
                 schema["additionalProperties"] = false.into();
             }
-            self.function.schema = Some((schema, Checker::with_validator));
+            self.function.schema = Some(InputSchema::given(schema));
         }
         self.rules.push(rules);
     }
@@ -173,7 +174,7 @@ impl<R> Item<R> {
 
     /// Lists and enforces this schema instead of the one derived from the function.
     pub fn input_schema(mut self, schema: Value) -> Self {
-        self.spec.function.schema = Some((schema, Checker::with_validator));
+        self.spec.function.schema = Some(InputSchema::given(schema));
         self
     }
 

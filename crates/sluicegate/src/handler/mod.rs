@@ -10,6 +10,7 @@ mod erased;
 mod extract;
 mod forwarded;
 mod function;
+mod input_schema;
 mod item;
 mod output;
 mod param;
@@ -28,7 +29,7 @@ pub use context::Context;
 pub(crate) use context::{CallState, ClientProfile, RelayedParts};
 pub(crate) use entry::Entry;
 pub(crate) use erased::ErasedHandler;
-pub use extract::{AsyncFromContext, Extension, FromContext, RequestMeta, Setup, State};
+pub use extract::{AsyncFromContext, Extension, ExtraMeta, FromContext, RequestMeta, Setup, State};
 pub use forwarded::Forwarded;
 #[cfg(feature = "upstream")]
 pub(crate) use forwarded::missing_credential;

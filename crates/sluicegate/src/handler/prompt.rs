@@ -35,7 +35,7 @@ impl Prompt {
 
 pub(crate) fn compile_prompt(spec: ItemSpec, shared: &Extensions) -> Result<Entry> {
     let mut entry = Entry::compile_named(spec, shared, false)?;
-    let schema = entry.handler.schema();
+    let schema = entry.handler.schema().tree();
     let required: Vec<_> =
         schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
     let mut properties: Vec<_> = schema["properties"].as_object().into_iter().flatten().collect();

@@ -68,7 +68,7 @@ pub(crate) fn compile_resource(spec: ItemSpec, shared: &Extensions) -> Result<En
     if entry.is_app() && !entry.key.starts_with("ui://") {
         return Err(Error::new("an app's URI must begin with ui://"));
     }
-    for (name, _) in entry.handler.schema()["properties"].as_object().into_iter().flatten() {
+    for (name, _) in entry.handler.schema().tree()["properties"].as_object().into_iter().flatten() {
         if !entry.template.as_ref().is_some_and(|template| template.has_variable(name)) {
             return Err(Error::new(format!("it takes `{name}`, so its URI must hold {{{name}}}")));
         }

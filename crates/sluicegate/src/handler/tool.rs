@@ -1,13 +1,12 @@
 //! Tools: what a model calls.
 
-use super::entry::{Entry, check_portable};
+use super::entry::Entry;
 use super::function::Handler;
 use super::item::{Item, ItemSpec, TaskSupport};
 use crate::error::{Error, Result};
 use crate::schema::{Checker, give_types_to_wildcards};
 use http::Extensions;
 use serde_json::{Value, json};
-use sluicegate_wire::headers::MirroredArgument;
 use sluicegate_wire::{ToolResult, is_object_schema};
 
 /// A tool. Most are made with [`#[tool]`](crate::tool).
@@ -112,17 +111,13 @@ pub(crate) fn compile_tool(spec: ItemSpec, shared: &Extensions) -> Result<Entry>
     }
     let output_validator = spec.output_validator;
     let mut entry = Entry::compile_named(spec, shared, !is_read_only)?;
-    let schema = entry.handler.schema();
-    for (name, _) in schema["properties"].as_object().into_iter().flatten() {
-        check_portable("argument", name)?;
-    }
-    entry.mirrored = MirroredArgument::find_all(schema).map_err(Error::new)?;
+    entry.mirrored = entry.handler.input.mirrored.clone().map_err(Error::new)?;
 
     if let Some(output) = entry.definition.get("outputSchema") {
         entry.wraps_output = !is_object_schema(output);
         if let Some(add_validator) = output_validator {
             entry.output_checker =
-                Some(add_validator(Checker::unvalidated(output.clone().into(), false))?);
+                Some(add_validator(Checker::unvalidated(output.clone(), false))?.into());
         }
     }
     if entry.handler.needs.controls_task_start && entry.task == TaskSupport::Never {

@@ -1,5 +1,6 @@
 //! Holds arguments to a schema.
 
+use super::document::SchemaDocument;
 use super::exact::{self, Loss};
 use super::outline::Outline;
 use super::repair::Repair;
@@ -8,7 +9,7 @@ use crate::error::{Error, Result};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use sluicegate_wire::json::{Node, Tape};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 /// The nesting limit for re-reading JSON that has already passed the server's own depth limit.
 pub(crate) const MAX_DEPTH: usize = 256;
@@ -22,7 +23,7 @@ pub(crate) type AddValidator = fn(Checker) -> Result<Checker>;
 /// It is stricter than JSON Schema in one way. Where a schema lists `properties`, any other name is
 /// an error, unless `additionalProperties` or `patternProperties` allows it.
 pub struct Checker {
-    schema: Arc<Value>,
+    pub(crate) schema: SchemaDocument,
     /// `None` if decoding into the handler's types enforces the whole schema.
     validator: Option<Validator>,
     /// Made at first use, so that a server with thousands of tools starts quickly.
@@ -38,7 +39,7 @@ impl Checker {
     ///
     /// If the schema is not valid.
     pub fn new(schema: Value) -> Result<Self> {
-        Self::unvalidated(Arc::new(schema), false).with_validator()
+        Self::unvalidated(schema, false).with_validator()
     }
 
     /// Refuses a null or blank for an optional value that cannot be one, instead of leaving the value
@@ -67,13 +68,18 @@ impl Checker {
         let mut tape = Tape::new();
         let sent = tape.read(arguments.get().as_bytes(), MAX_DEPTH).map_err(Error::arguments)?;
         // A validator takes `2.0` for an integer, which the caller of this may write into a URL.
-        self.read_repaired(&self.repair(sent), |node| Ok(node.to_raw())).map_err(Error::arguments)
+        let repaired = self.repair(sent);
+        if repaired == arguments.get() {
+            self.check(sent).map_err(Error::arguments)?;
+            return Ok(arguments.to_owned());
+        }
+        self.read_repaired(&repaired, |node| Ok(node.to_raw())).map_err(Error::arguments)
     }
 
     /// `is_derived` says that the schema describes the Rust types that the value is decoded into.
-    pub(crate) fn unvalidated(schema: Arc<Value>, is_derived: bool) -> Self {
+    pub(crate) fn unvalidated(schema: Value, is_derived: bool) -> Self {
         Self {
-            schema,
+            schema: SchemaDocument::new(schema),
             validator: None,
             outline: OnceLock::new(),
             is_derived,
@@ -81,13 +87,19 @@ impl Checker {
         }
     }
 
-    pub(crate) fn with_validator(self) -> Result<Self> {
-        Ok(Self { validator: Some(Validator::new(&self.schema)?), ..self })
+    pub(crate) fn with_validator(mut self) -> Result<Self> {
+        self.add_validator()?;
+        Ok(self)
+    }
+
+    pub(crate) fn add_validator(&mut self) -> Result {
+        self.validator = Some(Validator::new(self.schema.tree())?);
+        Ok(())
     }
 
     /// Whether the arguments can be used as they are.
     pub(crate) fn accepts(&self, arguments: Node<'_>) -> bool {
-        self.validator.as_ref().is_none_or(|validator| validator.accepts(arguments))
+        self.validator.as_ref().is_none_or(|validator| validator.accepts(&self.schema, arguments))
             && exact::check(self.outline(), &[Outline::ROOT], arguments).is_ok()
     }
 
@@ -110,10 +122,16 @@ impl Checker {
         let mut tape = Tape::new();
         let arguments =
             tape.read(repaired.as_bytes(), MAX_DEPTH).map_err(|error| error.to_string())?;
+        self.check(arguments)?;
+        read(arguments)
+    }
+
+    /// Says what is wrong with the arguments as they are.
+    fn check(&self, arguments: Node<'_>) -> Result<(), String> {
         // A misspelt name also leaves a required one missing, so it is named first.
         let loss = exact::check(self.outline(), &[Outline::ROOT], arguments).err();
         match (loss.map(Loss::describe), self.validate(arguments).err()) {
-            (None, None) => read(arguments),
+            (None, None) => Ok(()),
             (Some(loss), Some(invalid)) => Err(format!("{loss}; {invalid}")),
             (Some(problem), None) | (None, Some(problem)) => Err(problem),
         }
@@ -121,11 +139,11 @@ impl Checker {
 
     /// Checks only what JSON Schema itself checks.
     pub(crate) fn validate(&self, value: Node<'_>) -> Result<(), String> {
-        self.validator.as_ref().map_or(Ok(()), |validator| validator.check(value))
+        self.validator.as_ref().map_or(Ok(()), |validator| validator.check(&self.schema, value))
     }
 
     fn outline(&self) -> &Outline {
-        self.outline.get_or_init(|| Outline::new(&self.schema, self.is_derived))
+        self.outline.get_or_init(|| Outline::new(self.schema.tree(), self.is_derived))
     }
 
     fn rewriter(&self, fills_defaults: bool) -> Repair<'_> {

@@ -7,6 +7,7 @@
 mod arguments;
 mod bounds;
 mod checker;
+mod document;
 mod exact;
 mod generate;
 #[cfg(feature = "validation")]
@@ -21,6 +22,7 @@ pub use arguments::root_parts;
 pub(crate) use bounds::check_keyword_applies;
 pub use checker::Checker;
 pub(crate) use checker::{AddValidator, MAX_DEPTH};
+pub(crate) use document::SchemaDocument;
 #[cfg(feature = "questions")]
 pub(crate) use generate::without_nulls;
 pub(crate) use generate::{Audience, Generator, give_types_to_wildcards, without_needless_nulls};

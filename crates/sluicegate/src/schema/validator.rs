@@ -1,12 +1,13 @@
 //! Runs the jsonschema crate, and words each breach so that a model can mend it.
 
+use super::document::SchemaDocument;
 use super::on_tape::{Checked, OnTape};
 use crate::error::{Error, Result};
 use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 use sluicegate_wire::json::Node;
-use std::sync::{Arc, LazyLock};
+use std::sync::OnceLock;
 
 const MAX_PROBLEMS: usize = 5;
 const MAX_BRANCHES: usize = 20;
@@ -15,29 +16,38 @@ const MAX_LISTED_TOKENS: usize = 4_096;
 
 type Compiled = Result<jsonschema::Validator<OnTape>, String>;
 
-/// Compiled at its first use, so that a server with thousands of tools starts quickly.
-pub(super) struct Validator(LazyLock<Compiled, Box<dyn FnOnce() -> Compiled + Send>>);
+/// Compiled at its first use, so that a server with thousands of tools starts quickly. Each method
+/// takes the schema that it was made for.
+pub(super) struct Validator {
+    /// A pointer, so that a program which makes no validator links no compiler.
+    compile: fn(&Value) -> Compiled,
+    compiled: OnceLock<Box<Compiled>>,
+}
 
 impl Validator {
     /// Finds any mistake in the schema now.
-    pub(super) fn new(schema: &Arc<Value>) -> Result<Self> {
-        let kept = schema.clone();
-        let validator = Self(LazyLock::new(Box::new(move || {
+    pub(super) fn new(schema: &Value) -> Result<Self> {
+        let compile = |schema: &Value| {
             let options = jsonschema::options_for::<OnTape>().offline();
-            options.should_validate_formats(true).build(&kept).map_err(describe_mistake)
-        })));
-        if !is_plainly_valid(schema) {
-            validator.0.as_ref().map_err(Error::new)?;
-        }
-        Ok(validator)
+            options.should_validate_formats(true).build(schema).map_err(describe_mistake)
+        };
+        let compiled = match is_plainly_valid(schema) {
+            true => OnceLock::new(),
+            false => Box::new(Ok(compile(schema).map_err(Error::new)?)).into(),
+        };
+        Ok(Self { compile, compiled })
     }
 
-    pub(super) fn accepts(&self, value: Node<'_>) -> bool {
-        self.0.as_ref().is_ok_and(|validator| validator.is_valid(Checked(value)))
+    fn compiled(&self, schema: &SchemaDocument) -> &Compiled {
+        self.compiled.get_or_init(|| (self.compile)(schema.tree()).into())
     }
 
-    pub(super) fn check(&self, value: Node<'_>) -> Result<(), String> {
-        let validator = self.0.as_ref()?;
+    pub(super) fn accepts(&self, schema: &SchemaDocument, value: Node<'_>) -> bool {
+        self.compiled(schema).as_ref().is_ok_and(|validator| validator.is_valid(Checked(value)))
+    }
+
+    pub(super) fn check(&self, schema: &SchemaDocument, value: Node<'_>) -> Result<(), String> {
+        let validator = self.compiled(schema).as_ref()?;
         let Err(first) = validator.validate(Checked(value)) else { return Ok(()) };
         if value.token_count() > MAX_LISTED_TOKENS {
             return Err(describe(&first));

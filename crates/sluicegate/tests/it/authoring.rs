@@ -225,6 +225,17 @@ async fn a_raw_method_gets_its_params_and_request_meta() {
 }
 
 #[tokio::test]
+async fn extra_meta_leaves_out_the_protocols_own_members() {
+    let method = sluicegate::Method::new(
+        "acme/meta",
+        |meta: sluicegate::ExtraMeta| json!({ "names": Vec::from_iter(meta.0.keys()) }),
+    );
+    let client = client_of(&endpoint(Server::new("s").method(method)), MODERN).await;
+    let result = client.request("acme/meta", json!({ "_meta": { "note": "n" } })).await.unwrap();
+    assert_eq!(result["names"], json!(["note"]));
+}
+
+#[tokio::test]
 async fn middleware_sees_repaired_arguments_in_order_and_can_refuse() {
     let server = Server::new("s")
         .tool(Tool::new("t", |n: u32| n).args(["n"]))

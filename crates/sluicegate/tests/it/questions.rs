@@ -39,6 +39,14 @@ async fn one_handler_asks_two_questions_in_both_eras_on_both_transports() {
 }
 
 #[tokio::test]
+async fn only_an_object_can_confirm() {
+    let confirm = async |ask: Ask| Ok::<_, Error>(ask.confirm("Go on?").await?.to_string());
+    let server = endpoint(Server::new("s").tool(Tool::new("t", confirm).read_only()));
+    let client = Client::at(server).answers([json!(["accept"])]).connect().await.unwrap();
+    assert_has(client.call("t", json!({})).await.unwrap_err().message(), "must be an object");
+}
+
+#[tokio::test]
 async fn a_client_is_never_asked_what_it_did_not_declare() {
     for way in every_way() {
         let client = way.connect().await.unwrap();
