@@ -9,9 +9,9 @@ use futures_util::future::Fuse;
 use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequest, CallToolResult, ClientJsonRpcMessage, ClientRequest, ContentBlock,
-    GetExtensions, GetMeta, Implementation, InitializeRequestParams, ProtocolVersion, RequestId,
-    ServerJsonRpcMessage, ServerResult,
+    CallToolRequest, CallToolRequestParams, CallToolResult, ClientCapabilities,
+    ClientJsonRpcMessage, ClientRequest, ContentBlock, GetExtensions, GetMeta, Implementation,
+    InitializeRequestParams, ProtocolVersion, RequestId, ServerJsonRpcMessage, ServerResult,
 };
 use rmcp::service::{RequestContext, Service, serve_directly};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -43,14 +43,15 @@ pub(crate) struct Request<'a, H> {
 
 /// What the handler is told of its client.
 pub(crate) fn peer_info(context: Option<&Context>) -> InitializeRequestParams {
-    let mut capabilities = context.map(Context::client_capabilities).unwrap_or_default();
+    let mut capabilities: ClientCapabilities =
+        context.and_then(Context::client_capabilities_as).unwrap_or_default();
     // A task would outlive the handler that knows of it. Mark the tool with `.task()` instead.
-    if let Some(Value::Object(extensions)) = capabilities.get_mut("extensions") {
+    if let Some(extensions) = &mut capabilities.extensions {
         extensions.remove("io.modelcontextprotocol/tasks");
     }
-    let info = context.and_then(|context| from_value(context.client_info()).ok());
+    let info = context.and_then(Context::client_info_as);
     InitializeRequestParams::new(
-        from_value(capabilities).unwrap_or_default(),
+        capabilities,
         info.unwrap_or_else(|| Implementation::new("unknown", "0")),
     )
     .with_protocol_version(ProtocolVersion::V_2025_11_25)
@@ -149,17 +150,18 @@ impl<'a, H: ServerHandler> Request<'a, H> {
     }
 
     fn typed(&self, answers: RawObject) -> Result<ClientRequest> {
+        // The commonest request is made with one copy of its arguments.
+        if let ("tools/call", true, Value::String(name), Value::Object(arguments)) =
+            (self.method, answers.is_empty(), &self.params["name"], &self.params["arguments"])
+        {
+            let params = CallToolRequestParams::new(name.clone()).with_arguments(arguments.clone());
+            return Ok(ClientRequest::CallToolRequest(CallToolRequest::new(params)));
+        }
         let mut params = self.params.clone();
         for (name, value) in answers.iter() {
             params[name] = value.parse()?;
         }
-        // rmcp would try each kind of request in turn, so the commonest is named.
-        Ok(match self.method {
-            "tools/call" => {
-                ClientRequest::CallToolRequest(CallToolRequest::new(from_value(params)?))
-            }
-            method => from_value(json!({ "method": method, "params": params }))?,
-        })
+        Ok(from_value(json!({ "method": self.method, "params": params }))?)
     }
 
     fn extend(&self, extensions: &mut rmcp::model::Extensions) {

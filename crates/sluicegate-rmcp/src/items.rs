@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use rmcp::ServerHandler;
 use sluicegate::prelude::*;
 use sluicegate::{
-    Completion, FromContext, Item, PromptResult, Relayed, RequestMeta, ResourceResult, Setup,
+    Completion, ExtraMeta, FromContext, Item, PromptResult, Relayed, ResourceResult, Setup,
 };
 use sluicegate_wire::{ListKind, Pager, RawJson};
 use std::sync::Arc;
@@ -35,7 +35,7 @@ struct Handlers<H> {
 struct Call {
     context: Context,
     ask: Option<Ask>,
-    meta: RequestMeta,
+    meta: ExtraMeta,
 }
 
 impl FromContext for Call {
@@ -43,12 +43,12 @@ impl FromContext for Call {
         Ok(Self {
             context: context.clone(),
             ask: Ask::from_context(context).ok(),
-            meta: RequestMeta::from_context(context)?,
+            meta: ExtraMeta::from_context(context)?,
         })
     }
 
     fn prepare(setup: &mut Setup<'_>) -> Result {
-        Ask::prepare(setup).and(RequestMeta::prepare(setup))
+        Ask::prepare(setup).and(ExtraMeta::prepare(setup))
     }
 }
 
@@ -125,7 +125,9 @@ fn text(value: &Value) -> String {
 }
 
 fn named(name: String, arguments: Value) -> Value {
-    Value::from_iter([("name", name.into()), ("arguments", arguments)])
+    let mut params = json!({ "name": name });
+    params["arguments"] = arguments;
+    params
 }
 
 /// Copies the listed definition onto the item.
@@ -230,8 +232,7 @@ impl<H: ServerHandler> Handlers<H> {
         call: Call,
         send: impl AsyncFnOnce(Request<'_, H>) -> Result<T>,
     ) -> Result<T> {
-        let Call { context, ask, meta: RequestMeta(mut meta) } = call;
-        meta.retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
+        let Call { context, ask, meta: ExtraMeta(meta) } = call;
         let (handler, follows_handshake) = self.handler_for(&context, ask.as_ref()).await?;
         let (context, ask) = (Some(&context), ask.as_ref());
         send(Request { handler: &handler, method, params, context, ask, meta, follows_handshake })
