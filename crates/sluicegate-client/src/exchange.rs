@@ -5,6 +5,7 @@ use crate::auth::Attempts;
 use crate::connection::Connection;
 use crate::error::{Error, ErrorKind, Result};
 use crate::event::{Notification, Question};
+use crate::options::FOREVER;
 use crate::reconnect::Reconnector;
 use crate::request::Request;
 use serde_json::json;
@@ -160,6 +161,10 @@ impl Exchange {
                 || self.open_questions.as_ref().is_some_and(|open| Arc::strong_count(open) > 1)
         };
         let message = loop {
+            // A relay keeps its own time, and a timer here would only cost.
+            if self.request.timeout == FOREVER && self.deadline > Instant::now() + FOREVER / 2 {
+                break attempt.next().await.transpose()?;
+            }
             let was_asking = is_asking(attempt);
             let end = self.deadline.min(Instant::now() + self.request.timeout);
             match timeout_at(end, attempt.next()).await {

@@ -6,6 +6,7 @@
 use crate::error::{Error, Result};
 use crate::event::Notification;
 use crate::filter::Filter;
+use hashlink::DefaultHashBuilder;
 use sluicegate_wire::{Contents, Envelope, RawJson};
 use std::collections::{HashMap, VecDeque};
 use std::task::{Context, Poll, Waker};
@@ -40,7 +41,7 @@ pub(crate) enum Unrouted {
 
 #[derive(Default)]
 pub(crate) struct Router {
-    slots: HashMap<u64, Slot>,
+    slots: HashMap<u64, Slot, DefaultHashBuilder>,
     queued_bytes: usize,
     ambiguous_until: Option<Instant>,
     failure: Option<Error>,

@@ -1,6 +1,7 @@
 //! The time and the size that one request may take.
 
 use crate::error::Error;
+use std::pin::Pin;
 use std::time::Duration;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -25,9 +26,10 @@ impl Deadline {
         Self { at: Instant::now().checked_add(limits.timeout), limits }
     }
 
+    /// `work` comes pinned, so that this future does not hold a second copy of it.
     pub(crate) async fn race<T>(
         &self,
-        work: impl Future<Output = Result<T, Error>>,
+        work: Pin<&mut impl Future<Output = Result<T, Error>>>,
     ) -> Result<T, Error> {
         let Some(at) = self.at else { return work.await };
         let limit = self.limits.timeout;

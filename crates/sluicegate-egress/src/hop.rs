@@ -64,6 +64,7 @@ impl Hop {
             Connection::Http1(mut connection) => {
                 let mut request = self.request(Position::BeforePath)?;
                 request.headers_mut().entry(header::HOST).or_insert(connection.host.clone());
+                let _counted = pool.in_flight.clone();
                 let sent = connection.sender.try_send_request(request).await;
                 if sent.is_ok() {
                     pool.release(&self.url, connection);

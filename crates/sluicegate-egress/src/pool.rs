@@ -29,6 +29,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 const MAX_STREAMS: usize = 64;
 const MAX_IDLE_EACH: usize = 256;
 const MAX_IDLE_IN_ALL: usize = 1024;
+/// With more requests than this waiting for replies, connections [take turns](in_turn).
+const BUSY_REQUESTS: usize = 4;
 /// An idle connection keeps its buffer.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 
@@ -56,6 +58,8 @@ pub(crate) struct Http1 {
 pub(crate) struct Pool {
     pub(crate) dialler: Dialler,
     idle: Arc<Mutex<IdleConnections>>,
+    /// Counts the requests that wait for a reply over HTTP/1, each of which holds a clone.
+    pub(crate) in_flight: Arc<()>,
 }
 
 #[derive(Default)]
@@ -73,7 +77,7 @@ struct Idle {
 
 impl Pool {
     pub(crate) fn new(dialler: Dialler) -> Self {
-        Self { dialler, idle: Arc::default() }
+        Self { dialler, idle: Arc::default(), in_flight: Arc::default() }
     }
 
     /// An open connection to the URL's origin, if there is one to spare.
@@ -102,7 +106,7 @@ impl Pool {
         let mut builder = http1::Builder::new();
         builder.max_buf_size(MAX_BUFFER_BYTES);
         let (sender, driver) = builder.handshake(TokioIo::new(stream)).await.map_err(broken)?;
-        tokio::spawn(in_turn(driver));
+        tokio::spawn(in_turn(driver, Arc::downgrade(&self.in_flight)));
         let host = HeaderValue::from_str(&url[Position::BeforeHost..Position::BeforePath])
             .map_err(|_| Error::Request("the URL's host is not valid".into()))?;
         Ok(Connection::Http1(Http1 { sender, host }))
@@ -200,15 +204,16 @@ impl Connection {
     }
 }
 
-/// Has a connection's task wait its turn each time that it is woken.
+/// While the pool is busy, has a connection's task wait its turn each time that it is woken.
 ///
 /// Tokio would run it at once, between two steps of the request that woke it. In turn, a busy server
 /// takes the same step for many requests in a row, with that code still in the processor's cache.
-/// That saves a fifth of a forwarded call.
-async fn in_turn<F: Future>(task: F) -> F::Output {
+/// That saves a fifth of a forwarded call. A quiet server would only wake a second thread for nothing.
+async fn in_turn<F: Future>(task: F, in_flight: Weak<()>) -> F::Output {
     let (mut task, mut has_waited) = (pin!(task), true);
     poll_fn(|context| {
-        if std::mem::take(&mut has_waited) {
+        // The pool holds one of the clones.
+        if std::mem::take(&mut has_waited) || in_flight.strong_count() <= 1 + BUSY_REQUESTS {
             return task.as_mut().poll(context);
         }
         has_waited = true;

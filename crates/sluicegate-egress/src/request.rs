@@ -9,6 +9,7 @@ use crate::response::Response;
 use bytes::Bytes;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, StatusCode};
+use std::pin::pin;
 use std::sync::Arc;
 use url::Url;
 
@@ -192,7 +193,7 @@ impl Redirects<'_> {
             {
                 hooks.before_write().await.map_err(Error::Stopped)?;
             }
-            let reply = self.deadline.race(hop.send(self.pool)).await?;
+            let reply = self.deadline.race(pin!(hop.send(self.pool))).await?;
             if reply.status() == StatusCode::SEE_OTHER && !hop.method.is_safe() {
                 let receipt = Response::receipt(&reply, hop.url.clone(), self.deadline);
                 self.receipt = Some(receipt.into());

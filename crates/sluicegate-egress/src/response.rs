@@ -10,6 +10,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::TryFutureExt;
 use http::{HeaderMap, StatusCode};
 use std::fmt;
+use std::pin::pin;
 use std::sync::Arc;
 use url::Url;
 
@@ -105,8 +106,7 @@ impl Response {
         if self.body.is_finished() {
             return Ok(None);
         }
-        let next = self.body.next().map_err(Error::Transfer);
-        let chunk = self.deadline.race(next).await?;
+        let chunk = self.deadline.race(pin!(self.body.next().map_err(Error::Transfer))).await?;
         self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
         self.within_cap(self.received)?;
         if let (Some(reporter), Some(chunk)) = (&mut self.reporter, &chunk) {

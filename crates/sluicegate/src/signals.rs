@@ -14,6 +14,7 @@ use crate::subscriber::Subscriber;
 use crate::time::unix_millis;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::FutureExt;
+use hashlink::DefaultHashBuilder;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -89,12 +90,15 @@ pub(crate) struct SignalRouter {
     replica: u64,
     /// For changes that are announced from a thread outside the runtime.
     runtime: Option<tokio::runtime::Handle>,
-    waiters: Mutex<HashMap<Recipient, HashMap<u64, Registration>>>,
+    waiters: Mutex<HashMap<Recipient, Registrations, DefaultHashBuilder>>,
     next_waiter: AtomicU64,
     stored: Mutex<RecordLedger>,
     changes: broadcast::Sender<Change>,
     failures: ThrottledLog,
 }
+
+/// The waiters at one address, by their numbers.
+type Registrations = HashMap<u64, Registration, DefaultHashBuilder>;
 
 struct Registration {
     awaited: Awaited,

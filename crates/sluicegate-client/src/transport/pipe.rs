@@ -8,6 +8,8 @@ use futures_util::future::BoxFuture;
 use sluicegate_wire::framing::{Framer, Framing};
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -39,11 +41,13 @@ impl Pipe {
     ) -> (Self, Reader) {
         let (queue, outgoing) = mpsc::channel(QUEUE_LENGTH);
         let (framing, framer) = (options.framing, Framer::new(options.max_message_bytes));
+        let is_unanswered = Arc::new(AtomicBool::new(false));
+        let for_writer = is_unanswered.clone();
         let writing = tokio::spawn(async move {
             // The writer is polled first, so that what is already queued still goes out.
             tokio::select! {
                 biased;
-                _ = write(output, outgoing, framing) => {}
+                _ = write(output, outgoing, framing, &for_writer) => {}
                 () = stop.cancelled() => {}
             }
         });
@@ -55,7 +59,7 @@ impl Pipe {
             };
             let error = tokio::select! {
                 biased;
-                error = read(input, framer, child, &sink) => error,
+                error = read(input, framer, child, &sink, &is_unanswered) => error,
                 () = lingered => Error::closed("the server closed its input"),
             };
             sink(Arrival::Failure(error));
@@ -85,15 +89,19 @@ impl Pipe {
     }
 }
 
+/// `is_unanswered` says that the server has sent nothing since the last write.
 async fn write(
     mut writer: impl AsyncWrite + Unpin,
     mut outgoing: mpsc::Receiver<Vec<u8>>,
     framing: Framing,
+    is_unanswered: &AtomicBool,
 ) -> io::Result<()> {
     while let Some(mut batch) = outgoing.recv().await {
         framing.wrap(&mut batch, 0);
-        // Other tasks that are ready to run may have messages too, and can then share this write.
-        tokio::task::yield_now().await;
+        // While the server is at work, other tasks that are ready to run get to share this write.
+        if is_unanswered.swap(true, Relaxed) {
+            tokio::task::yield_now().await;
+        }
         while batch.len() < CHUNK_BYTES
             && let Ok(message) = outgoing.try_recv()
         {
@@ -113,6 +121,7 @@ async fn read(
     mut framer: Framer,
     child: Option<Child>,
     sink: &Sink,
+    is_unanswered: &AtomicBool,
 ) -> Error {
     let mut chunk = vec![0; CHUNK_BYTES];
     while !framer.is_ended() {
@@ -120,6 +129,7 @@ async fn read(
             Ok(length) => framer.feed(&chunk[..length]),
             Err(error) => return Error::closed(format!("cannot read from the server: {error}")),
         }
+        is_unanswered.store(false, Relaxed);
         while let Some(frame) = framer.next_message() {
             sink(frame.map_or_else(Arrival::Refused, |frame| Arrival::Frame(frame.freeze())));
         }

@@ -60,6 +60,26 @@ async fn a_stream_that_is_lost_fails_its_request_by_its_id() {
     assert_eq!((&response["id"], &response["error"]["code"]), (&json!("first"), &json!(-32603)));
 }
 
+#[tokio::test]
+async fn a_call_that_never_waits_does_not_hold_up_its_own_stream() {
+    let (heard, has_heard) = tokio::sync::watch::channel(false);
+    let busy = async move |context: Context| {
+        context.log(Level::Info, "begun");
+        for _ in 0..1_000_000 {
+            if *has_heard.borrow() {
+                return "heard";
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+        "never heard"
+    };
+    let server = Server::new("s").sessions(true).tool(Tool::new("busy", busy).read_only());
+    let session = session(&endpoint(server)).await;
+    let mut reply = session.post(call(1, "busy", json!({}))).await.unwrap();
+    heard.send(true).unwrap();
+    assert_eq!(text_of(&reply.response().await.unwrap()), "heard");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_cancelled_request_that_takes_only_json_still_gets_an_answer() {
     let session = session(&endpoint(interactive())).await.header("accept", "application/json");

@@ -4,6 +4,7 @@ use super::adapter::HttpEngine;
 use super::connections::{BUSY, Connection, Connections, MAX_HEAD_BYTES};
 use super::listener::Listener;
 use super::timeouts::{InFlight, TimedSocket};
+use super::turns::Turns;
 use crate::dispatch::ServerState;
 use crate::error::Result;
 use crate::limits::Limits;
@@ -34,6 +35,9 @@ const LATE_ARRIVAL_TIME: Duration = Duration::from_millis(250);
 
 /// The most that hyper reads ahead, or queues for writing, on one connection.
 const MAX_BUFFER_BYTES: usize = 2 * MAX_HEAD_BYTES;
+
+/// A larger reply is written at once, while it is still in the processor's cache.
+const SMALL_REPLY_BYTES: u64 = 16 << 10;
 
 /// The default engine. It serves TCP and Unix sockets, and TLS with the `tls` feature.
 #[derive(Clone, Default)]
@@ -115,6 +119,7 @@ struct Acceptor<R> {
     limits: Limits,
     connections: Arc<Connections>,
     tasks: TaskTracker,
+    turns: Turns,
     stop: CancellationToken,
     failures: ThrottledLog,
 }
@@ -134,6 +139,7 @@ impl Hyper {
             limits: server.limits.clone(),
             connections: Connections::new(&server.limits, server.budget.memory.clone()),
             tasks: TaskTracker::new(),
+            turns: Turns::default(),
             stop,
             failures: ThrottledLog::default(),
         });
@@ -241,19 +247,19 @@ impl<R: Respond> Acceptor<R> {
             }));
             return;
         };
-        let acceptor = self.clone();
+        let (acceptor, turns) = (self.clone(), self.turns.clone());
         #[cfg(feature = "tls")]
         if let Some(tls) = self.engine.tls.clone() {
             self.tasks.spawn(async move {
                 let handshake = within(acceptor.limits.transfer_time, tls.accept(socket));
                 let handshake = connection.activity.closing.run_until_cancelled(handshake).await;
                 if let Some(Some(Ok(socket))) = handshake {
-                    acceptor.serve(socket, connection, address).await;
+                    turns.run(|| acceptor.serve(socket, connection, address)).await;
                 }
             });
             return;
         }
-        self.tasks.spawn(acceptor.serve(socket, connection, address));
+        self.tasks.spawn(turns.run(move || acceptor.serve(socket, connection, address)));
     }
 
     /// Serves one connection until the client closes it, or it is evicted, or the server stops.
@@ -265,12 +271,17 @@ impl<R: Respond> Acceptor<R> {
     ) {
         let activity = connection.activity.clone();
         let socket = TokioIo::new(TimedSocket::new(socket, connection, &self.limits));
-        let (respond, counted) = (self.respond.clone(), activity.clone());
+        let (respond, counted, turns) =
+            (self.respond.clone(), activity.clone(), self.turns.clone());
         let handle = hyper::service::service_fn(move |request| {
             let in_flight = InFlight::begin(&counted);
-            respond
-                .respond(address, request)
-                .map(|response| Ok::<_, Infallible>(in_flight.until_sent(response)))
+            let turns = turns.clone();
+            respond.respond(address, request).then(async move |response| {
+                if http_body::Body::size_hint(response.body()).lower() <= SMALL_REPLY_BYTES {
+                    turns.let_others_go().await;
+                }
+                Ok::<_, Infallible>(in_flight.until_sent(response))
+            })
         });
         let builder = protocols();
         let mut serving = pin!(builder.serve_connection(socket, handle));

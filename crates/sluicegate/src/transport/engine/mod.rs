@@ -17,6 +17,8 @@ mod timeouts;
 mod tls;
 #[cfg(feature = "tower")]
 mod tower;
+#[cfg(feature = "hyper")]
+mod turns;
 
 #[cfg(feature = "axum")]
 pub use self::axum::Axum;

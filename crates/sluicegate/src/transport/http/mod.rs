@@ -6,6 +6,7 @@
 
 mod authenticate;
 mod body;
+mod detach;
 mod endpoint;
 mod guard;
 mod headers;

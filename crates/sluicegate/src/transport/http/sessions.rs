@@ -1,5 +1,6 @@
 //! The sessions of older clients: their calls, their GET stream, resumption and DELETE.
 
+use super::detach::SpawnOnDrop;
 use super::endpoint::HttpEndpoint;
 use super::headers::{self, Accepts};
 use super::stream::{Opening, opening, whole};
@@ -75,22 +76,29 @@ async fn load(
     }
 }
 
-/// The call runs on a task of its own, so that it finishes whatever becomes of the connection.
+/// The call finishes whatever becomes of the connection. It moves to a task of its own when its
+/// stream begins, or its client leaves.
 pub(super) async fn serve_exchange(
     endpoint: &Arc<HttpEndpoint>,
     exchange: Exchange,
     session: Session,
     accepts: Accepts,
 ) -> Response {
-    let (endpoint, (respond, response)) = (endpoint.clone(), oneshot::channel());
-    tokio::spawn(async move {
+    let (endpoint, (respond, mut response)) = (endpoint.clone(), oneshot::channel());
+    let running = SpawnOnDrop::new(async move {
         tokio::select! {
             biased;
             () = run_exchange(&endpoint, exchange, &session, accepts, respond) => {}
             never = session.keep_alive() => match never {},
         }
     });
-    response.await.unwrap_or_else(|_| respond::empty(StatusCode::INTERNAL_SERVER_ERROR))
+    // The response is polled first, since a busy call can use up the task's turn.
+    let sent = tokio::select! {
+        biased;
+        sent = &mut response => sent,
+        () = running => response.await,
+    };
+    sent.unwrap_or_else(|_| respond::empty(StatusCode::INTERNAL_SERVER_ERROR))
 }
 
 async fn run_exchange(
