@@ -8,6 +8,7 @@ use crate::description::{Description, METHODS, Walk};
 use crate::template::pieces;
 use http::Method;
 use percent_encoding::percent_decode;
+use std::cell::LazyCell;
 use std::collections::HashMap;
 
 /// How many times a chain of proxies might decode a path.
@@ -82,11 +83,15 @@ impl Routes {
         }
         let path = as_routed(&operation.path, segments);
         let text: Vec<_> = path.iter().map(|at| at.byte).collect();
-        let own = literals(&operation.path);
+        let own = LazyCell::new(|| literals(&operation.path));
         self.0.iter().find(|route| {
             let has_method = route.method == operation.method
                 || (operation.method == Method::HEAD && route.method == Method::GET);
-            if !has_method || !text.starts_with(&route.literals[0]) || route.literals == own {
+            let is_itself = route.served.is_some_and(|it| std::ptr::eq(&served[it], operation));
+            if !has_method || is_itself || !text.starts_with(&route.literals[0]) {
+                return false;
+            }
+            if route.literals == *own {
                 return false;
             }
             // Reaching an operation that the caller could run anyway needs plainer evidence.

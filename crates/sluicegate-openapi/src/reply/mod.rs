@@ -19,6 +19,7 @@ use receive::Received;
 use sluicegate::prelude::*;
 use sluicegate::upstream::Reply;
 use sluicegate::{CallerKey, truncate};
+use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Instant;
 use store::{KEPT_FOR, Store};
@@ -178,11 +179,13 @@ fn render(mut heading: String, view: &View, part: &part::Part, id: Option<&str>)
     if part.next.is_none() && !received.is_incomplete {
         headers += &received.next_page_headers;
     }
-    let mut text = heading.trim_start().to_owned();
+    let mut text = String::with_capacity(heading.len() + headers.len() + part.text.len() + FRAME);
+    text += heading.trim_start();
     for data in [headers.trim_end(), &part.text].into_iter().filter(|data| !data.is_empty()) {
-        text += &format!("\n{}", Untrusted::new(Source::ApiResult, data));
+        let separator = if text.is_empty() { "" } else { "\n" };
+        _ = write!(text, "{separator}{}", Untrusted::new(Source::ApiResult, data));
     }
-    text.trim_start().to_owned()
+    text
 }
 
 fn names(names: &[String]) -> String {

@@ -92,7 +92,9 @@ impl Checkers {
             (offer, body) = (Some(chosen.0), chosen.1);
         }
         let checker = self.checker(description, operation, &body.arguments, &given)?;
-        let values = parse(&checker.conform_json(arguments)?)?;
+        let conformed = checker.conform_json(arguments)?;
+        let values =
+            if conformed.get() == arguments.get() { given.clone() } else { parse(&conformed)? };
         let mut call = Call {
             operation,
             values,
