@@ -6,12 +6,15 @@ use crate::reader::{Found, Reader, Requester};
 use crate::roots::{Entry, Listing};
 use crate::semaphore::Owner;
 use crate::settings::Fetch;
+use futures_util::stream::{self, StreamExt};
 use sluicegate::prelude::*;
 use sluicegate::{Block, FromContext, truncate};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 const PROGRESS_EVERY_MS: u64 = 250;
+/// The documents of a folder that are open at once. The pool limits how many of them are parsed.
+const SEARCHES_AT_ONCE: usize = 4;
 const PARTIAL_FOLDER: &str =
     "Part of the folder was left out, because it is unreadable or has too many entries.";
 
@@ -132,13 +135,16 @@ impl Reader {
     ) -> SearchResult {
         let mut all = SearchResult { hits: Vec::new(), notes: folder_notes(listing) };
         let quiet = Requester { progress: &|_, _| {}, ..requester };
+        let search = async |index: usize| {
+            let found = self.find(&listing.documents[index].0, quiet).await?;
+            self.run(found.document()?, query.clone(), action.clone(), quiet).await
+        };
+        let mut results =
+            stream::iter(0..listing.documents.len()).map(search).buffered(SEARCHES_AT_ONCE);
         for (number, (path, _)) in (1..).zip(&listing.documents) {
             (requester.progress)(number, listing.documents.len() as u32);
-            let search = async {
-                let found = self.find(path, quiet).await?;
-                self.run(found.document()?, query.clone(), action.clone(), quiet).await
-            };
-            let result: SearchResult = match search.await {
+            let Some(result) = results.next().await else { break };
+            let result: SearchResult = match result {
                 Ok(result) => result,
                 Err(error) => {
                     all.notes.push(format!("{path}: Not searched. {error}"));

@@ -17,6 +17,7 @@ use crate::protocol::{Action, DOCUMENTS_KEPT, Job, MEMORY_VARIABLE, Message};
 use hashlink::LruCache;
 use limits::MemoryGauge;
 use parsed::Parsed;
+use search::LastPatterns;
 use serde_json::{Value, json};
 use std::io::{self, BufRead, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -79,10 +80,10 @@ fn serve(memory: u64) -> io::Result<()> {
             return Err(error);
         }
     };
-    let mut open = LruCache::new(DOCUMENTS_KEPT);
+    let (mut open, mut patterns) = (LruCache::new(DOCUMENTS_KEPT), LastPatterns::default());
     while jobs.read_line(&mut line)? > 0 {
         let job: Job = serde_json::from_str(&std::mem::take(&mut line))?;
-        run(&job, &mut jobs, &mut open, &gauge)?;
+        run(&job, &mut jobs, &mut open, &mut patterns, &gauge)?;
     }
     Ok(())
 }
@@ -94,6 +95,7 @@ fn run(
     job: &Job,
     input: &mut impl Read,
     open: &mut OpenDocuments,
+    patterns: &mut LastPatterns,
     gauge: &MemoryGauge,
 ) -> io::Result<()> {
     let key = (job.document.version.clone(), job.query.password.clone());
@@ -111,7 +113,7 @@ fn run(
         }
     };
     let outcome = parsed.and_then(|mut parsed| {
-        let outcome = catch_panic(|| perform(job, &mut parsed));
+        let outcome = catch_panic(|| perform(job, &mut parsed, patterns));
         open.insert(key, parsed);
         outcome
     });
@@ -127,12 +129,12 @@ fn catch_panic<T>(work: impl FnOnce() -> Result<T, String>) -> Result<T, String>
     })
 }
 
-fn perform(job: &Job, parsed: &mut Parsed) -> Result<Value, String> {
+fn perform(job: &Job, parsed: &mut Parsed, last: &mut LastPatterns) -> Result<Value, String> {
     let Job { query, budget, .. } = job;
     Ok(match &job.action {
         Action::Extract => json!(extract::run(parsed, query, *budget)?),
         Action::Search(patterns) => {
-            json!(search::run(parsed, patterns, query.pages.as_deref(), *budget)?)
+            json!(search::run(parsed, patterns, last, query.pages.as_deref(), *budget)?)
         }
         Action::Info => json!(parsed.info(*budget)?),
         Action::Render(page) => json!(parsed.render(*page)?),

@@ -11,8 +11,22 @@ use regex::{Match, Regex};
 const CONTEXT: usize = 80;
 const MAX_MATCH: usize = 200;
 
-struct Search {
-    regex: Regex,
+/// The patterns of the last search, since a folder's search sends the same ones with each document.
+#[derive(Default)]
+pub(super) struct LastPatterns(Vec<Regex>);
+
+impl LastPatterns {
+    fn compile(&mut self, patterns: &[String]) -> Result<&[Regex], String> {
+        if !self.0.iter().map(Regex::as_str).eq(patterns) {
+            let compiled = patterns.iter().map(|pattern| pattern::compile(pattern));
+            self.0 = compiled.collect::<Result<_, _>>()?;
+        }
+        Ok(&self.0)
+    }
+}
+
+struct Search<'a> {
+    regex: &'a Regex,
     hits: Hits,
     /// The characters in the hits that are shown.
     used: usize,
@@ -21,12 +35,13 @@ struct Search {
 pub(super) fn run(
     parsed: &mut Parsed,
     patterns: &[String],
+    last: &mut LastPatterns,
     pages: Option<&str>,
     budget: usize,
 ) -> Result<SearchResult, String> {
     let mut searches = Vec::new();
-    for pattern in patterns {
-        searches.push(Search { regex: pattern::compile(pattern)?, hits: Hits::default(), used: 0 });
+    for regex in last.compile(patterns)? {
+        searches.push(Search { regex, hits: Hits::default(), used: 0 });
     }
     let mut gaps = Gaps::default();
     for number in Pages::parse(pages, parsed.page_count())?.iter() {
@@ -40,7 +55,7 @@ pub(super) fn run(
     Ok(SearchResult { hits, notes: parsed.notes(&gaps) })
 }
 
-impl Search {
+impl Search<'_> {
     fn scan(&mut self, text: &str, page: Option<u32>, budget: usize) {
         let (mut line, mut counted_to) = (1, 0);
         for hit in self.regex.find_iter(text).filter(|hit| !hit.is_empty()) {
