@@ -6,7 +6,7 @@ use crate::storage::{StoredLink, Tokens, User, UserId};
 use crate::upstream::{OAuthClient, Renewal, Slot};
 use parking_lot::Mutex;
 use serde_json::json;
-use sluicegate::auth::Issuer;
+use sluicegate::auth::{Identity, Issuer};
 use sluicegate::egress::Url;
 use sluicegate::upstream::{LinkSettings, LinkedAccount, encode};
 use sluicegate::{Answer, Ask, Context, Error, Explain, FromContext, Result, Secret, async_trait};
@@ -170,6 +170,11 @@ impl LinkedAccount for Account {
             return Ok(Some(link.tokens.access.as_str().into()));
         }
         Box::pin(self.current(&id, refused)).await
+    }
+
+    async fn linked_at(&self, user: &Identity) -> Result<Option<u64>> {
+        let user = self.shared.users.cached(&self.shared.user_id(user.subject())).await?;
+        Ok(user.and_then(|user| Some(self.link_of(&user)?.created)))
     }
 
     async fn ask(&self, context: &Context, refused: Option<&Secret>) -> Result<Secret> {

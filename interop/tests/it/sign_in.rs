@@ -215,6 +215,8 @@ async fn three_replicas_link_accounts_at_mcp_servers() {
         serve(docs.env("SLUICEGATE_BEARER_TOKEN", WIKI_KEY), &format!("127.0.0.1:{wiki_port}"))
             .await;
     let everything = built("../programs/scripts/node_modules/.bin/mcp-server-everything");
+    let scratch = tempfile::tempdir().unwrap();
+    let process_file = scratch.path().join("process");
     let settings = format!(
         r#"store = "redis://127.0.0.1:{store}"
 sealing_keys = {{ env = "KEYS" }}
@@ -224,7 +226,7 @@ url = "http://127.0.0.1:{wiki_port}/mcp"
 link = {{ key = true, help = "Make one in the wiki, under Settings." }}
 
 [sources.local]
-command = ["node", {everything:?}]
+command = ["sh", "-c", 'echo $$ > "$0"; exec node "$1"', {process_file:?}, {everything:?}]
 link = {{ key = true, place = "env:OWN_KEY" }}"#
     );
     let mut behind = None;
@@ -278,6 +280,17 @@ link = {{ key = true, place = "env:OWN_KEY" }}"#
 
     let users = company.sluicegate(&["users", "re-encrypt", "--file", "sluicegate.toml"]);
     assert_has(output(users).await, "re-encrypted: 2;");
+
+    let process = std::fs::read_to_string(&process_file).unwrap();
+    let is_running = || std::fs::exists(format!("/proc/{}", process.trim())).unwrap();
+    assert!(is_running());
+    output(company.sluicegate(&["users", "cut-off", "two", "--file", "sluicegate.toml"])).await;
+    let ended = async {
+        while is_running() {
+            sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), ended).await.expect("it holds the user's key");
     assert_holds_no_token(&String::from_iter(replicas.iter().map(Process::stderr)));
     drop(valkey);
     let dump = std::fs::read(folder.path().join("dump.rdb")).unwrap();

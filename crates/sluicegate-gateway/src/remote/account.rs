@@ -5,6 +5,7 @@ use super::listing::Listing;
 use crate::config::Address;
 use hashlink::LruCache;
 use parking_lot::Mutex;
+use sluicegate::auth::Identity;
 use sluicegate::upstream::LinkedAccount;
 use sluicegate::{
     Ask, CallerKey, Context, Error, Explain, FromContext, Group, Handle, ListKind, Relayed, Result,
@@ -19,6 +20,13 @@ pub(super) struct Account {
     handle: Handle,
     /// What each caller was last offered. A call to one of those tools can then ask for a new link.
     last_listings: Mutex<LruCache<CallerKey, Arc<Listing>>>,
+}
+
+/// The user whose token a process or session holds.
+#[derive(Clone)]
+pub(super) struct AccountHolder {
+    user: Identity,
+    linked_at: Option<u64>,
 }
 
 pub(super) enum CallerListing {
@@ -62,6 +70,17 @@ impl Account {
     pub(super) async fn token(&self, context: &Context) -> Result<String> {
         let token = self.tokens.stored(context, None).await?;
         Ok(token.explain(format!("Your {} account is not linked.", self.name))?.expose().to_owned())
+    }
+
+    pub(super) async fn holder(&self, context: &Context) -> Result<AccountHolder> {
+        let user = Identity::from_context(context)?;
+        Ok(AccountHolder { linked_at: self.tokens.linked_at(&user).await?, user })
+    }
+
+    /// Whether the link that they had is gone or replaced. A store that is down unlinks nothing.
+    pub(super) async fn is_unlinked(&self, holder: &AccountHolder) -> bool {
+        let linked_at = self.tokens.linked_at(&holder.user).await;
+        linked_at.is_ok_and(|linked_at| linked_at.is_none() || linked_at != holder.linked_at)
     }
 
     /// What the caller has of this source. `list` fetches it with their stored token.

@@ -1,5 +1,6 @@
 //! A supervised connection, as calls and subscriptions use it.
 
+use super::account::AccountHolder;
 use super::connection::Connection;
 use super::dial::Dialer;
 use super::supervisor::{Failure, STABLE_AFTER, Supervisor, View};
@@ -11,7 +12,7 @@ use sluicegate::{CallerKey, Context, Subscriber};
 use sluicegate_client::Filter;
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::DropGuard;
@@ -25,6 +26,7 @@ pub(super) struct Link {
     pub(super) started: Instant,
     /// Whether it serves one caller alone.
     pub(super) is_private: bool,
+    pub(super) account_holder: OnceLock<AccountHolder>,
     dialer: Arc<Dialer>,
     view: watch::Receiver<View>,
     watched: Mutex<LinkedHashMap<String, Watch>>,
@@ -52,6 +54,7 @@ impl Link {
         Arc::new(Self {
             started: Instant::now(),
             is_private: !is_shared || dialer.shared.has_one_caller(),
+            account_holder: OnceLock::new(),
             dialer: dialer.clone(),
             view,
             watched: Mutex::default(),

@@ -60,6 +60,10 @@ impl<T> Pool<T> {
         outdated.map(|(key, (entry, _))| (key, entry)).collect()
     }
 
+    pub(super) fn remove(&mut self, key: &Key) {
+        self.entries.remove(key);
+    }
+
     pub(super) fn iter(&self) -> impl Iterator<Item = (&Key, &Arc<T>)> {
         self.entries.iter().map(|(key, (entry, _))| (key, entry))
     }

@@ -19,6 +19,8 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
+/// Any replica may unlink an account, so the store is asked this often.
+const UNLINK_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) struct RemoteSource {
     pub(super) dialer: Arc<Dialer>,
@@ -46,6 +48,9 @@ impl RemoteSource {
             source.inherit(replaced);
         }
         tokio::spawn(expire_links(Arc::downgrade(&source)));
+        if source.account.is_some() {
+            tokio::spawn(end_unlinked(Arc::downgrade(&source)));
+        }
         Ok(source)
     }
 
@@ -149,12 +154,25 @@ impl RemoteSource {
                 );
             }
         }
-        self.own_link(&key).ok_or_else(|| {
+        let link = self.own_link(&key).ok_or_else(|| {
             Error::unavailable(format!(
                 "{} is busy with as many callers as it may have. Try again later.",
                 self.dialer.name
             ))
-        })
+        })?;
+        if let Some(account) = &self.account
+            && context.identity().is_some()
+            && link.account_holder.get().is_none()
+        {
+            let holder = account.holder(context).await?;
+            // Their other sessions may have got new links just now, for their subscriptions.
+            for (other, link) in self.own_links.lock().iter() {
+                if other.owner.caller == key.owner.caller {
+                    link.account_holder.get_or_init(|| holder.clone());
+                }
+            }
+        }
+        Ok(link)
     }
 
     async fn credentials(&self, context: &Context) -> Result<Vec<String>> {
@@ -243,5 +261,23 @@ async fn expire_links(source: Weak<RemoteSource>) {
             source.settings().idle_timeout,
             Link::is_watching,
         );
+    }
+}
+
+/// Ends each process or session that holds the token of an account that is no longer linked.
+async fn end_unlinked(source: Weak<RemoteSource>) {
+    loop {
+        sleep(UNLINK_CHECK_INTERVAL).await;
+        let Some(source) = source.upgrade() else { return };
+        let Some(account) = &source.account else { return };
+        let with_holder = |(key, link): (&Key, &Arc<Link>)| {
+            Some((key.clone(), link.account_holder.get()?.clone()))
+        };
+        let links = Vec::from_iter(source.own_links.lock().iter().filter_map(with_holder));
+        for (key, holder) in links {
+            if account.is_unlinked(&holder).await {
+                source.own_links.lock().remove(&key);
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Accounts that each caller links for themselves. The crate `sluicegate-oauth` keeps them.
 
 use super::credential::{Credential, CredentialSource, Holder};
+use crate::auth::Identity;
 use crate::error::Result;
 use crate::handler::Context;
 use crate::secret::{Secret, SecretSource};
@@ -18,6 +19,12 @@ pub trait LinkedAccount: Send + Sync + 'static {
     /// Sends the caller to link their account, and returns its token. If the call cannot wait for
     /// that, the error holds the URL.
     async fn ask(&self, context: &Context, refused: Option<&Secret>) -> Result<Secret>;
+
+    /// The Unix time at which a user made their present link, or `None` if they have none. What holds
+    /// their token asks this now and then, and ends when the answer changes.
+    async fn linked_at(&self, _user: &Identity) -> Result<Option<u64>> {
+        Ok(Some(0))
+    }
 
     /// The stored token, or else the one that the caller is asked for.
     async fn token(&self, context: &Context, refused: Option<&Secret>) -> Result<Secret> {
