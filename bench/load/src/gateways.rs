@@ -9,7 +9,7 @@ use tokio::process::{Child, Command};
 
 pub(crate) const PEER: &str = "mcp-proxy";
 /// The programs that stand behind a gateway.
-pub(crate) const SOURCES: [&str; 2] = ["sluicegate-bench-server", "sluicegate-bench-wide"];
+pub(crate) const SOURCES: [&str; 2] = ["sluicegate-bench-server", "sluicegate-bench-many"];
 pub(crate) const TOOLS_EACH: usize = 100;
 
 /// What a gateway's sources are. Each runs on the load's core.
@@ -22,17 +22,16 @@ pub(crate) struct Sources {
 
 impl Sources {
     pub(crate) fn start(binaries: &Path) -> Result<Self> {
-        let start = |program: &str, arguments: &str| -> Result<_> {
+        let start = |program: &str, more: &[&str]| -> Result<_> {
             let port = free_port()?;
             let mut command = Command::new(binaries.join(program));
-            command.args(arguments.split(' ')).arg(port.to_string());
+            command.arg("http").arg(port.to_string()).args(more);
             let mut child = command.stderr(Stdio::null()).kill_on_drop(true).spawn()?;
             await_listener(&mut child, port)?;
             Ok((child, format!("http://127.0.0.1:{port}/mcp")))
         };
-        let (plain, plain_url) = start(SOURCES[0], "http")?;
-        let arguments = format!("--upstream {plain_url} --tools {TOOLS_EACH} --http");
-        let (many_tools, many_tools_url) = start(SOURCES[1], &arguments)?;
+        let (plain, plain_url) = start(SOURCES[0], &[])?;
+        let (many_tools, many_tools_url) = start(SOURCES[1], &[&TOOLS_EACH.to_string()])?;
         let plain_program = binaries.join(SOURCES[0]).canonicalize()?;
         Ok(Self { plain_program, plain_url, many_tools_url, _servers: [plain, many_tools] })
     }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 /// Our programs, and their packages.
-const OURS: [(&str, &str); 3] = [
+const OURS: [(&str, &str); 4] = [
     ("sluicegate-bench-server", "sluicegate-bench-server"),
     ("sluicegate-bench-wide", "sluicegate-bench-wide"),
+    ("sluicegate-bench-many", "sluicegate-bench-wide"),
     ("sluicegate", "sluicegate-cli"),
 ];
 

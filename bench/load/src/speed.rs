@@ -9,9 +9,9 @@ use crate::workload::{Measure, Workload};
 use std::time::{Duration, Instant};
 
 const WARM_UP: Duration = Duration::from_millis(200);
-const ROUNDS: usize = 5;
-const HEADLINE_ROUNDS: usize = 21;
-const ROUND: Duration = Duration::from_millis(300);
+const ROUNDS: usize = 9;
+const HEADLINE_ROUNDS: usize = 31;
+const ROUND: Duration = Duration::from_millis(200);
 const STARTS: usize = 41;
 
 /// A row that fails does not stop the others, but fails the run after them.

@@ -141,7 +141,7 @@ fn hosting() -> [Feature; 7] {
 fn many_tools() -> [Feature; 3] {
     fn row(what: &str, tools: usize, job: fn(usize) -> Job) -> Workload {
         let servers = [
-            format!("{WIDE} --tools {tools}"),
+            format!("sluicegate-bench-many http PORT {tools}"),
             format!("peer-rmcp-many http PORT {tools}"),
             format!("peer-neva-many http PORT {tools}"),
         ];

@@ -2,7 +2,7 @@
 
 use sluicegate::prelude::*;
 use std::time::Duration;
-use work::{Collection, Order, Signature};
+use work::{Order, Signature};
 
 pub(crate) fn all(may_write: bool) -> Group {
     let signing = if may_write { Group::new().tool(sign_once) } else { Group::new().tool(sign) };
@@ -17,19 +17,6 @@ pub(crate) fn all(may_write: bool) -> Group {
         .tool(slow)
         .resource(note)
         .prompt(review)
-}
-
-pub(crate) fn searches(count: usize) -> Group {
-    let search = |collection: Collection| {
-        let run = move |query: String, limit: u32, exact: bool| async move {
-            collection.search(&query, limit, exact)
-        };
-        Tool::new(collection.name(), run)
-            .description(&collection.description())
-            .args(["query", "limit", "exact"])
-            .input_schema(Value::Object(collection.schema()))
-    };
-    (0..count).map(Collection).map(search).fold(Group::new(), Group::tool)
 }
 
 /// Echo text

@@ -16,11 +16,8 @@ struct Options {
     engine: Engine,
     #[arg(long, env = "BENCH_UPSTREAM")]
     upstream: String,
-    /// Serve only this many search tools
-    #[arg(long)]
-    tools: Option<usize>,
     /// Serve only a mounted rmcp handler
-    #[arg(long, conflicts_with = "tools")]
+    #[arg(long)]
     mounted: bool,
     /// Ask questions in a tool that may write
     #[arg(long)]
@@ -43,17 +40,14 @@ enum Engine {
 
 #[tokio::main]
 async fn main() -> Result {
-    let Options { engine, upstream, tools, mounted, may_write, prefix, serve, store } =
-        Options::parse();
+    let Options { engine, upstream, mounted, may_write, prefix, serve, store } = Options::parse();
     let server = Server::new("bench");
-    let server = match tools {
-        Some(count) => server.merge(items::searches(count)),
-        None if mounted => {
-            server.merge(Mount::new(|| mounted::Echo).read_only(["echo"]).group().await?)
-        }
-        None => server
+    let server = if mounted {
+        server.merge(Mount::new(|| mounted::Echo).read_only(["echo"]).group().await?)
+    } else {
+        server
             .upstream(Origin::new("upstream", &upstream)?.forward("x-key"))
-            .merge(prefix.iter().fold(items::all(may_write), |items, prefix| items.prefix(prefix))),
+            .merge(prefix.iter().fold(items::all(may_write), |items, prefix| items.prefix(prefix)))
     };
     let server = serve.apply(store.apply(server, &serve).await?)?;
     let bound = server.bind(serve.http.as_deref().explain("give --http")?)?;
