@@ -1,4 +1,4 @@
-//! `cargo xtask ci | replicas | soak | bench | load | install`: the jobs that need outside programs.
+//! `cargo xtask ci | replicas | soak | bench | load | link-order | install`: the jobs that need outside programs.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -40,8 +40,9 @@ fn run() -> Result {
         Some("load") => {
             tree.install().and_then(|()| tree.load(&Vec::from_iter(env::args().skip(2)).join(" ")))
         }
+        Some("link-order") => tree.install().and_then(|()| tree.link_order()),
         _ => {
-            Err("usage: cargo xtask ci | replicas | soak | bench [WORDS] | load [WORDS] | install"
+            Err("usage: cargo xtask ci | replicas | soak | bench [WORDS] | load [WORDS] | link-order | install"
                 .into())
         }
     }
@@ -118,6 +119,12 @@ impl Tree {
             &self.root,
             &format!("python -B bench/overload.py target/release/{server} {words}"),
         )
+    }
+
+    /// The row of the gateway's memory builds the binary, its sources and its peer.
+    fn link_order(&self) -> Result {
+        self.bench("with 10 sources + forwarded, 1 connection")?;
+        self.run(&self.root, "python -B bench/link_order.py target/release")
     }
 
     fn run(&self, folder: &Path, line: &str) -> Result {
