@@ -124,11 +124,19 @@ impl Replies {
 
     /// The JSON, in a buffer that is large enough for most replies from the start.
     pub fn to_vec(&self, server: &ServerInfo) -> Vec<u8> {
+        const LARGE_BYTES: usize = 32 << 10;
+        const HUGE_BYTES: usize = 1 << 20;
         let size = match self {
             Self::One(Reply { outcome: Ok(payload), .. }) => payload.size(),
             _ => 0,
         };
-        let mut out = Vec::with_capacity(size + size / 4 + 384);
+        let capacity = match size {
+            // glibc keeps twice its largest freed block, and gives the rest back to the system. With a
+            // tight buffer, each such call would fault all of its memory in again.
+            LARGE_BYTES..HUGE_BYTES => 4 * size,
+            _ => size + size / 4 + 384,
+        };
+        let mut out = Vec::with_capacity(capacity);
         self.write(&mut out, server);
         out
     }
