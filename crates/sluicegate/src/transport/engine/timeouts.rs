@@ -18,6 +18,8 @@ use tokio::time::{Instant, Sleep, sleep};
 const TICKS_PER_LIMIT: u32 = 8;
 /// How long a closing connection discards the rest of a refused body.
 const LINGER: Duration = Duration::from_secs(2);
+/// Up to this size, copying a response's head and body together costs less than a vectored write.
+const MAX_JOINED_BYTES: usize = 8 << 10;
 
 /// Counts as a request in flight until it is dropped.
 pub(super) struct InFlight(Arc<Activity>);
@@ -257,6 +259,14 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for TimedSocket<S> {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let length = slices.iter().map(|slice| slice.len()).sum();
+        if length <= MAX_JOINED_BYTES {
+            let mut joined = Vec::with_capacity(length);
+            for slice in slices {
+                joined.extend_from_slice(slice);
+            }
+            return self.poll_write(cx, &joined);
+        }
         let written = Pin::new(&mut self.socket).poll_write_vectored(cx, slices);
         self.wrote(cx, written)
     }
