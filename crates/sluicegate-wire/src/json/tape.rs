@@ -244,7 +244,7 @@ impl<'a> Node<'a> {
     #[inline]
     pub fn members(self) -> Members<'a> {
         let count = if let Token::Object { len, .. } = self.tokens[0] { len } else { 0 };
-        Members(self.children(2 * count))
+        Members(self.children(count))
     }
 
     /// Its items. Anything but an array has none.
@@ -325,9 +325,9 @@ impl<'a> Node<'a> {
 
     /// The members of this node, and of every object inside it.
     pub(super) fn objects(self) -> impl Iterator<Item = Members<'a>> {
-        (0..self.tokens.len())
-            .map(move |at| Self { tokens: &self.tokens[at..], ..self }.members())
-            .filter(|members| members.len() > 0)
+        (self.tokens.iter().enumerate())
+            .filter(|(_, token)| matches!(token, Token::Object { len: 1.., .. }))
+            .map(move |(at, _)| Self { tokens: &self.tokens[at..], ..self }.members())
     }
 
     #[inline]
@@ -388,7 +388,7 @@ impl<'a> Iterator for Items<'a> {
 
 impl ExactSizeIterator for Items<'_> {}
 
-/// The members of an object, whose names and values take turns on the tape.
+/// The members of an object. On the tape, each value follows its name.
 #[derive(Clone)]
 pub struct Members<'a>(Items<'a>);
 
@@ -397,11 +397,12 @@ impl<'a> Iterator for Members<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        Some((self.0.next()?.as_str()?, self.0.next()?))
+        let Token::String(name) = self.0.tokens.split_off_first()? else { return None };
+        Some((name, self.0.next()?))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        (self.0.remaining / 2, Some(self.0.remaining / 2))
+        self.0.size_hint()
     }
 }
 

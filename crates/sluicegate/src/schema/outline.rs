@@ -163,14 +163,21 @@ impl Outline {
     }
 
     /// Every shape that describes `value`: these, their parts, and the branches that it is meant for.
+    #[inline]
     pub(super) fn expand<'a>(&self, ids: &'a [ShapeId], value: Node<'_>) -> Cow<'a, [ShapeId]> {
-        let mut all = Cow::Borrowed(ids);
+        let is_simple =
+            |&id: &ShapeId| self.shapes[id].parts.is_empty() && self.shapes[id].unions.is_empty();
+        if ids.iter().all(is_simple) { ids.into() } else { self.follow(ids, value).into() }
+    }
+
+    fn follow(&self, ids: &[ShapeId], value: Node<'_>) -> Vec<ShapeId> {
+        let mut all = ids.to_vec();
         let mut next = 0;
         while let Some(shape) = all.get(next).map(|&id| &self.shapes[id]) {
             let branches = shape.unions.iter().flat_map(|union| self.branches_for(union, value));
             for id in shape.parts.iter().copied().chain(branches) {
                 if !all.contains(&id) {
-                    all.to_mut().push(id);
+                    all.push(id);
                 }
             }
             next += 1;
