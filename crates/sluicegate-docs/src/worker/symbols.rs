@@ -41,6 +41,11 @@ impl SymbolFont {
         matches!(self, Self::Wingdings | Self::Wingdings2 | Self::ZapfDingbats)
     }
 
+    /// What a character of a text in this font shows, or itself if that is not known.
+    pub(super) fn shown(self, c: char) -> char {
+        self.character(c.into()).filter(|_| c <= 'ÿ' || is_private_use(c)).unwrap_or(c)
+    }
+
     /// What a code shows. Of the picture fonts, only boxes, ticks, bullets and arrows are known.
     pub(super) fn character(self, code: u32) -> Option<char> {
         let code = u8::try_from(code.checked_sub(0xf000).unwrap_or(code)).ok()?;

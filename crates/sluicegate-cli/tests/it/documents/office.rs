@@ -1,7 +1,7 @@
 //! Office, OpenDocument and EPUB files.
 
 use crate::support::*;
-use std::io::{Cursor, Write};
+use std::io::{Cursor, Read, Write};
 
 const OOXML: &str = "http://schemas.openxmlformats.org";
 
@@ -110,7 +110,7 @@ async fn cells_read_as_the_spreadsheet_shows_them() {
         .map(|(style, value)| format!("<c s='{style}'><v>{value}</v></c>"))
         .collect();
     let rows = format!(
-        "<row>{cells}</row><row hidden='1'><c><v>777</v></c></row>\
+        "<row>{cells}</row><row hidden='1'><c><v>77.7</v></c></row>\
          <row><c r='B3' t='s'><v>0</v></c><c><f>A1*2</f></c><c><v>4006381333931</v></c></row>"
     );
     let targets = [
@@ -127,7 +127,7 @@ async fn cells_read_as_the_spreadsheet_shows_them() {
             ("xl/styles.xml", format!("<styleSheet><numFmts><numFmt numFmtId='164' formatCode='00000'/></numFmts><cellXfs>{formats}</cellXfs></styleSheet>")),
             ("xl/strings.xml", "<sst><si><r><t>R&amp;D m</t></r><r><rPr><vertAlign val='superscript'/></rPr><t>2</t></r></si></sst>".into()),
             ("xl/a.xml", sheet(&rows)),
-            ("xl/b.xml", sheet("<row><c><v>777</v></c></row>")),
+            ("xl/b.xml", sheet("<row><c><v>77.7</v></c></row>")),
         ],
     );
     let said = extract("a.xlsx", &file).await;
@@ -140,7 +140,7 @@ async fn cells_read_as_the_spreadsheet_shows_them() {
             "Hidden rows or columns are left out: page 1.",
         ],
     );
-    assert!(!said.contains("777"), "{said}");
+    assert!(!said.contains("77.7"), "{said}");
 }
 
 #[tokio::test]
@@ -246,11 +246,9 @@ async fn a_file_that_is_not_what_it_seems_is_read_by_its_content_or_refused() {
         ("archive.docx", &zip(&[("a.txt", "text".into())])),
     ]);
     let client = folder.docs(&[]).await;
-    for (path, expected) in [
-        ("renamed.doc", "Sound"),
-        ("export.xls", "| a | 1 |"),
-        ("old.rtf", "raised and lowered text"),
-    ] {
+    for (path, expected) in
+        [("renamed.doc", "Sound"), ("export.xls", "| a | 1 |"), ("old.rtf", "10^6")]
+    {
         assert_has(&client.expect_text("extract", json!({ "path": path })).await, &[expected]);
     }
     for (path, cause) in [("cut.docx", "truncated"), ("archive.docx", "not a document")] {
@@ -262,6 +260,68 @@ async fn a_file_that_is_not_what_it_seems_is_read_by_its_content_or_refused() {
 async fn a_web_page_that_libreoffice_saved_as_odt_is_read() {
     let file = odf("text-web", "", "<text:p>From the web</text:p>");
     assert_has(&extract("a.odt", &file).await, &["From the web"]);
+}
+
+/// The archive holds what LibreOffice 7.4 saved from the flat OpenDocument files that are also in it.
+#[tokio::test]
+async fn every_format_shows_scripts_and_symbols_and_leaves_out_hidden_and_deleted_text() {
+    let mut archive = zip::ZipArchive::new(Cursor::new(include_bytes!("styles.zip"))).unwrap();
+    let texts = ["Area in m^2", "Pay 20 now", "Shown again", "Hidden text", "Tracked changes"];
+    for (extensions, expected) in [
+        (["doc", "rtf", "docx", "odt"].as_slice(), texts.as_slice()),
+        (&["ppt", "pptx", "odp"], &[]),
+        (&["xls", "xlsx", "ods"], &["Second sheet"]),
+    ] {
+        for extension in extensions {
+            let (name, mut file) = (format!("styles.{extension}"), Vec::new());
+            archive.by_name(&name).unwrap().read_to_end(&mut file).unwrap();
+            let said = extract(&name, &file).await;
+            assert_has(&said, &["Bold italic 10^6 H_{2}O 5 μg"]);
+            assert_has(&said, expected);
+            assert!(!said.contains("unseen") && !said.contains("could not be read"), "{said}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn rich_text_keeps_its_scripts_and_symbols_however_they_are_written() {
+    let file =
+        br#"{\rtf1{\fonttbl{\f0 Arial;}{\f1\fcharset2{\*\panose 05}Symbol;}}\f0 \\b \{x\up6 2\up0 ,
+ {\f1 m}g, {\f1\'6d}l, {\f1\u-3987\'6d}m, {\super 1\plain 2},
+ {\field{\*\fldinst SYMBOL 163 \\f "Symbol" \\s 12}{\fldrslt\f1\fs24}}5}"#;
+    assert_has(&extract("a.rtf", file).await, &[r"\b {x^2, μg, μl, μm, ^{1}2, ≤5"]);
+}
+
+#[tokio::test]
+async fn the_start_of_a_cell_has_the_font_of_the_cell() {
+    let namespaces = format!(
+        "xmlns='{OOXML}/spreadsheetml/2006/main' xmlns:r='{OOXML}/officeDocument/2006/relationships'"
+    );
+    let fonts = "<fonts><font><vertAlign val='superscript'/></font></fonts><cellXfs><xf fontId='0'/></cellXfs>";
+    let cell = "<c t='inlineStr'><is><r><t>1</t></r><r><rPr/><t>50%</t></r></is></c>";
+    let file = ooxml(
+        "xl/workbook.xml",
+        &[
+            (
+                "xl/workbook.xml",
+                format!(
+                    "<workbook {namespaces}><sheets><sheet name='A' r:id='r0'/></sheets></workbook>"
+                ),
+            ),
+            (
+                "xl/_rels/workbook.xml.rels",
+                relationships(&[("worksheet", "a.xml"), ("styles", "styles.xml")]),
+            ),
+            ("xl/styles.xml", format!("<styleSheet {namespaces}>{fonts}</styleSheet>")),
+            (
+                "xl/a.xml",
+                format!(
+                    "<worksheet {namespaces}><sheetData><row>{cell}</row></sheetData></worksheet>"
+                ),
+            ),
+        ],
+    );
+    assert_has(&extract("a.xlsx", &file).await, &["^{1}50%"]);
 }
 
 #[tokio::test]

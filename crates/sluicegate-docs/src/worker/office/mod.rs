@@ -6,12 +6,13 @@
 
 mod blocks;
 mod epub;
+mod font;
+mod legacy;
 mod number_format;
 mod odf;
 mod ooxml;
 mod package;
 mod patch;
-mod ppt_tables;
 mod xlsx;
 
 use super::html::Html;
@@ -28,7 +29,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 const LOCKED: &str = "The document is locked. Only a PDF can be opened with `password`.";
 const DAMAGED: &str = "The document is damaged or truncated. Get a new copy.";
-const OLD_FORMAT: &str = "In this format, raised and lowered text reads as plain (10^6 as 106), and comments, headers and hidden content may be left out. A copy saved as DOCX, XLSX or PPTX avoids that.";
+const OLD_FORMAT: &str = "In this format, comments, headers and hidden content may be left out.";
+const UNREAD_STYLES: &str = "The text styles of this file could not be read, so raised and lowered text reads as plain (10^6 as 106), and hidden or deleted text may show.";
 
 pub(super) struct Office {
     /// The usual extension of its format.
@@ -98,12 +100,20 @@ impl Office {
         let (kind, name) = kind_of(bytes)?;
         self.kind = name;
         self.notes.push(OLD_FORMAT.into());
+        let (patched, gaps) = legacy::patch(bytes, kind).unzip();
+        let bytes = patched.as_deref().unwrap_or(bytes);
         let mut document = self.parse(bytes, kind)?;
         if kind == Kind::Ppt {
-            document.blocks = ppt_tables::restore(bytes, document.blocks);
+            document.blocks = legacy::restore_tables(bytes, document.blocks);
+        }
+        if patched.is_some() {
+            legacy::apply_styles(&mut document);
+        } else {
+            self.notes.push(UNREAD_STYLES.into());
         }
         if kind != Kind::Excel {
-            self.add_sections(document, Patch::default(), kind);
+            let patch = Patch { gaps: gaps.unwrap_or_default(), ..Patch::default() };
+            self.add_sections(document, patch, kind);
             return Ok(());
         }
         // Each sheet is a table, after a heading if there are several.

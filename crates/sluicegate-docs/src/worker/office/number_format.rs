@@ -1,5 +1,6 @@
 //! Shows a cell's number as its spreadsheet does.
 
+use super::font::Font;
 use super::package::{XmlExt, parse};
 use ssfmt::{DateSystem, FormatOptions, NumberFormat};
 use std::collections::HashMap;
@@ -14,7 +15,7 @@ pub(super) struct CellStyles {
 struct CellStyle {
     /// `None` stands for General.
     format: Option<NumberFormat>,
-    is_struck: bool,
+    font: Font,
 }
 
 impl CellStyles {
@@ -31,25 +32,22 @@ impl CellStyles {
         let custom: HashMap<_, _> = list("numFmts")
             .filter_map(|it| it.attr("numFmtId").zip(it.attr("formatCode")))
             .collect();
-        let is_on =
-            |strike: roxmltree::Node<'_, '_>| !matches!(strike.attr("val"), Some("0" | "false"));
-        let struck: Vec<_> =
-            list("fonts").map(|font| font.child("strike").is_some_and(is_on)).collect();
+        let fonts: Vec<_> = list("fonts").map(Font::from_xlsx).collect();
         for style in list("cellXfs") {
             let id = style.attr("numFmtId").unwrap_or("0");
             let code = custom.get(id).copied().or_else(|| built_in(id.parse().ok()?));
             let code = code.filter(|code| !code.eq_ignore_ascii_case("general") && *code != "@");
-            let font = style.attr("fontId").and_then(|id| struck.get(id.parse::<usize>().ok()?));
+            let font = style.attr("fontId").and_then(|id| fonts.get(id.parse::<usize>().ok()?));
             all.styles.push(CellStyle {
                 format: code.and_then(|code| NumberFormat::parse(code).ok()),
-                is_struck: font == Some(&true),
+                font: font.copied().unwrap_or_default(),
             });
         }
         Ok(all)
     }
 
-    pub(super) fn is_struck(&self, style: usize) -> bool {
-        self.styles.get(style).is_some_and(|style| style.is_struck)
+    pub(super) fn font(&self, style: usize) -> Font {
+        self.styles.get(style).map(|style| style.font).unwrap_or_default()
     }
 
     fn apply(&self, format: &NumberFormat, number: f64) -> Option<String> {

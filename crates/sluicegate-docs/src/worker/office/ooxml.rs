@@ -1,5 +1,6 @@
 //! Prepares DOCX and PPTX files for anydoc.
 
+use super::font::{Font, script_of_rise};
 use super::package::{Package, XmlExt, parse};
 use super::patch::{Edits, PAGE_BREAK, Patch, namespace_of};
 use super::{DAMAGED, Section};
@@ -13,7 +14,6 @@ use std::collections::HashMap;
 /// A part of a DOCX file needs editing only if it holds one of these.
 const DOCX_TRIGGERS: &[&str] = &[
     "vertAlign",
-    "rStyle",
     ":position",
     "vanish",
     "noBreakHyphen",
@@ -41,12 +41,9 @@ impl RunStyle {
                 ("vertAlign", Some("superscript")) => self.script = Some(SUPERSCRIPT),
                 ("vertAlign", Some("subscript")) => self.script = Some(SUBSCRIPT),
                 ("vertAlign", _) => self.script = None,
-                // In half-points. Smaller shifts only adjust the alignment.
-                ("position", Some(rise)) => match rise.parse::<i32>() {
-                    Ok(6..) => self.script = Some(SUPERSCRIPT),
-                    Ok(..=-6) => self.script = Some(SUBSCRIPT),
-                    _ => {}
-                },
+                ("position", Some(rise)) => {
+                    self.script = rise.parse().ok().and_then(script_of_rise).or(self.script);
+                }
                 ("vanish", value) => self.is_hidden = is_on(value),
                 _ => {}
             }
@@ -71,7 +68,7 @@ pub(super) fn patch_docx(package: &mut Package<'_>) -> Result<Patch, String> {
             "footnotes" | "endnotes" => texts.push(relationship.part),
             "styles" => {
                 let Some(xml) = package.text(&relationship.part)? else { continue };
-                styles = character_styles(&xml);
+                styles = run_styles(&xml);
                 patch.parts.insert(relationship.part, without_latent_styles(xml));
             }
             kind @ ("header" | "footer") => {
@@ -100,7 +97,7 @@ fn without_latent_styles(mut xml: String) -> String {
     xml
 }
 
-fn character_styles(xml: &str) -> HashMap<String, RunStyle> {
+fn run_styles(xml: &str) -> HashMap<String, RunStyle> {
     let mut styles = HashMap::new();
     let matters = ["vertAlign", "vanish", ":position"].iter().any(|word| xml.contains(word));
     let Some(document) = matters.then(|| parse(xml).ok()).flatten() else { return styles };
@@ -129,9 +126,10 @@ fn edit_runs(
     styles: &HashMap<String, RunStyle>,
     gaps: &mut Vec<Gap>,
 ) -> Result<String, String> {
-    if !DOCX_TRIGGERS
-        .iter()
-        .any(|trigger| memchr::memmem::find(xml.as_bytes(), trigger.as_bytes()).is_some())
+    let holds = |word: &str| memchr::memmem::find(xml.as_bytes(), word.as_bytes()).is_some();
+    let mut styles_that_matter =
+        styles.iter().filter(|(_, it)| it.is_hidden || it.script.is_some());
+    if !DOCX_TRIGGERS.iter().any(|word| holds(word)) && !styles_that_matter.any(|(id, _)| holds(id))
     {
         return Ok(xml);
     }
@@ -160,7 +158,14 @@ fn edit_run(
     let properties = run.child("rPr");
     let property = |name, attribute| properties?.child(name)?.attr(attribute);
     let named = property("rStyle", "val").and_then(|id| styles.get(id));
-    let style = named.copied().unwrap_or_default().with(properties);
+    let paragraph = run.ancestors().find(|outer| outer.name() == "p");
+    let inherited =
+        paragraph.and_then(|it| styles.get(it.child("pPr")?.child("pStyle")?.attr("val")?));
+    let (named, inherited) =
+        (named.copied().unwrap_or_default(), inherited.copied().unwrap_or_default());
+    // Of two styles that both hide text, the second shows it again.
+    let is_hidden = named.is_hidden != inherited.is_hidden;
+    let style = RunStyle { is_hidden, ..named }.with(properties);
     let font = property("rFonts", "ascii").and_then(SymbolFont::named);
     for child in run.children() {
         let text = match child.name() {
@@ -169,11 +174,8 @@ fn edit_run(
                 String::new()
             }
             "t" if font.is_some() || style.script.is_some() => {
-                let shown = |c: char| {
-                    let font = font.filter(|_| c <= 'ÿ' || is_private_use(c));
-                    font.and_then(|font| font.character(c.into())).unwrap_or(c)
-                };
-                child.text().unwrap_or_default().chars().map(shown).collect()
+                Font { symbols: font, ..Font::default() }
+                    .show(child.text().unwrap_or_default().into())
             }
             "noBreakHyphen" => "-".into(),
             "sym" => {
@@ -235,6 +237,16 @@ pub(super) fn patch_pptx(package: &mut Package<'_>) -> Result<Patch, String> {
     Ok(patch)
 }
 
+/// A run on a slide has one font for letters, and one for private-use characters.
+pub(super) fn slide_character(
+    c: char,
+    for_letters: Option<SymbolFont>,
+    for_symbols: Option<SymbolFont>,
+) -> char {
+    let font = for_symbols.filter(|_| is_private_use(c)).or(for_letters);
+    font.map_or(c, |font| font.shown(c))
+}
+
 fn edit_slide(xml: &str, index: Option<usize>, section: &mut Section) -> Result<String, String> {
     const DRAWING: &str = "http://schemas.openxmlformats.org/drawingml/2006/main";
     let document = parse(xml)?;
@@ -255,10 +267,18 @@ fn edit_slide(xml: &str, index: Option<usize>, section: &mut Section) -> Result<
                 let properties = node.parent().and_then(|run| run.child("rPr"));
                 let baseline = properties
                     .and_then(|it| it.attr("baseline")?.trim_end_matches('%').parse().ok());
-                match baseline {
-                    Some(1_i32..) => edits.enclose(node, SUPERSCRIPT, END_SCRIPT),
-                    Some(..=-1) => edits.enclose(node, SUBSCRIPT, END_SCRIPT),
-                    _ => {}
+                let script = match baseline {
+                    Some(1_i32..) => Some(SUPERSCRIPT),
+                    Some(..=-1) => Some(SUBSCRIPT),
+                    _ => None,
+                };
+                let font = |kind| SymbolFont::named(properties?.child(kind)?.attr("typeface")?);
+                let (for_letters, for_symbols) = (font("latin"), font("sym"));
+                if script.is_some() || for_letters.or(for_symbols).is_some() {
+                    let text = node.text().unwrap_or_default().chars();
+                    let text = text.map(|c| slide_character(c, for_letters, for_symbols)).collect();
+                    let text = escape(Font { script, ..Font::default() }.show(text));
+                    edits.replace(node, format!("<t {}>{text}</t>", namespace_of(node)));
                 }
             }
             _ => {}

@@ -52,9 +52,12 @@ impl<'a> Package<'a> {
     }
 
     /// `None` if there is no such part.
+    pub(super) fn bytes(&mut self, part: &str) -> Result<Option<Vec<u8>>, String> {
+        self.indices.get(&key(part)).copied().map(|index| self.unpack(index)).transpose()
+    }
+
     pub(super) fn text(&mut self, part: &str) -> Result<Option<String>, String> {
-        let Some(&index) = self.indices.get(&key(part)) else { return Ok(None) };
-        Ok(Some(decode(&self.unpack(index)?, None).text.into_owned()))
+        Ok(self.bytes(part)?.map(|bytes| decode(&bytes, None).text.into_owned()))
     }
 
     pub(super) fn required(&mut self, part: &str) -> Result<String, String> {
@@ -114,8 +117,12 @@ impl<'a> Package<'a> {
     }
 
     /// A new archive with some parts replaced. Pictures are emptied, which saves unpacking them.
-    pub(super) fn repack(&mut self, replaced: &HashMap<String, String>) -> Result<Vec<u8>, String> {
-        let replaced: HashMap<_, _> = replaced.iter().map(|(part, xml)| (key(part), xml)).collect();
+    pub(super) fn repack(
+        &mut self,
+        replaced: &HashMap<String, impl AsRef<[u8]>>,
+    ) -> Result<Vec<u8>, String> {
+        let replaced: HashMap<_, _> =
+            replaced.iter().map(|(part, content)| (key(part), content.as_ref())).collect();
         let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
         let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
         for index in 0..self.archive.len() {
@@ -124,18 +131,20 @@ impl<'a> Package<'a> {
             let is_media = key
                 .split('/')
                 .any(|it| matches!(it, "media" | "pictures" | "embeddings" | "fonts"));
-            let content = match replaced.get(&key) {
+            let content = match replaced.get(&key).copied() {
                 // It is in UTF-8 now, whatever its declaration says.
-                Some(xml) if xml.starts_with("<?xml") => xml.split_once("?>").map_or("", |it| it.1),
-                Some(xml) => xml,
-                None if is_media => "",
+                Some(xml) if xml.starts_with(b"<?xml") => {
+                    &xml[memchr::memmem::find(xml, b"?>").map_or(xml.len(), |at| at + 2)..]
+                }
+                Some(content) => content,
+                None if is_media => &[],
                 None => {
                     writer.raw_copy_file(file).map_err(|_| DAMAGED)?;
                     continue;
                 }
             };
             writer.start_file(name, stored).map_err(|_| DAMAGED)?;
-            writer.write_all(content.as_bytes()).map_err(|_| DAMAGED)?;
+            writer.write_all(content).map_err(|_| DAMAGED)?;
         }
         Ok(writer.finish().map_err(|_| DAMAGED)?.into_inner())
     }

@@ -1,9 +1,10 @@
 //! Reads a workbook's sheets as a stream of cells, so that large ones need little memory.
 
+use super::font::Font;
 use super::number_format::CellStyles;
 use super::package::{Package, XmlExt, parse};
 use super::{Body, DAMAGED, Section};
-use crate::normalize::{END_SCRIPT, SUBSCRIPT, SUPERSCRIPT, one_line};
+use crate::normalize::one_line;
 use crate::worker::page::Gap;
 use crate::worker::report_progress;
 use quick_xml::Reader;
@@ -100,7 +101,23 @@ fn content(reader: &mut Reader<&[u8]>) -> Option<String> {
     }
 }
 
-fn shared_strings(xml: &str) -> Option<Vec<String>> {
+#[derive(Clone, Default)]
+struct RichText {
+    text: String,
+    /// How much of it comes before the first run with a font of its own, if there is such a run.
+    in_cell_font: Option<usize>,
+}
+
+impl RichText {
+    fn shown(mut self, cell_font: Font) -> String {
+        // A whole cell's script changes no value, and a whole cell is struck once it is trimmed.
+        let script = cell_font.script.filter(|_| self.in_cell_font.is_some());
+        let rest = self.text.split_off(self.in_cell_font.unwrap_or(self.text.len()));
+        Font { script, is_struck: false, ..cell_font }.show(self.text) + &rest
+    }
+}
+
+fn shared_strings(xml: &str) -> Option<Vec<RichText>> {
     let mut reader = Reader::from_str(xml);
     let mut strings = Vec::new();
     loop {
@@ -109,7 +126,7 @@ fn shared_strings(xml: &str) -> Option<Vec<String>> {
                 strings.push(rich_text(&mut reader)?)
             }
             Event::Empty(item) if item.local_name().as_ref() == b"si" => {
-                strings.push(String::new())
+                strings.push(RichText::default())
             }
             Event::Eof => return Some(strings),
             _ => {}
@@ -118,32 +135,26 @@ fn shared_strings(xml: &str) -> Option<Vec<String>> {
 }
 
 /// Reads to the end of a shared or inline string.
-fn rich_text(reader: &mut Reader<&[u8]>) -> Option<String> {
+fn rich_text(reader: &mut Reader<&[u8]>) -> Option<RichText> {
     let mut text = String::new();
-    let (mut script, mut is_struck) = (None, false);
+    let (mut font, mut in_cell_font) = (Font::default(), None);
     loop {
         match reader.read_event().ok()? {
             Event::Start(element) if element.local_name().as_ref() == b"t" => {
-                let mut run = unescape_characters(content(reader)?);
-                if let Some(script) = script.take() {
-                    run = format!("{script}{run}{END_SCRIPT}");
-                }
-                text += &if std::mem::take(&mut is_struck) { format!("~~{run}~~") } else { run };
+                text += &std::mem::take(&mut font).show(unescape_characters(content(reader)?));
             }
             // A guide to pronunciation, which the sheet does not show.
             Event::Start(element) if element.local_name().as_ref() == b"rPh" => {
                 reader.read_to_end(element.name()).ok()?;
             }
             Event::Start(element) | Event::Empty(element) => {
-                match (element.local_name().as_ref(), attribute(&element, "val").as_deref()) {
-                    (b"vertAlign", Some("superscript")) => script = Some(SUPERSCRIPT),
-                    (b"vertAlign", Some("subscript")) => script = Some(SUBSCRIPT),
-                    (b"strike", value) => is_struck = value.is_none() || is_true(value),
-                    _ => {}
+                match str::from_utf8(element.local_name().into_inner()).ok()? {
+                    "rPr" => _ = in_cell_font.get_or_insert(text.len()),
+                    property => font.set(property, attribute(&element, "val").as_deref()),
                 }
             }
             Event::End(element) if matches!(element.local_name().as_ref(), b"si" | b"is") => {
-                return Some(text);
+                return Some(RichText { text, in_cell_font });
             }
             Event::Eof => return None,
             _ => {}
@@ -177,7 +188,7 @@ fn column_of(reference: &str) -> Option<usize> {
 }
 
 struct SheetReader {
-    strings: Vec<String>,
+    strings: Vec<RichText>,
     styles: CellStyles,
     cells_left: usize,
 }
@@ -243,13 +254,15 @@ impl SheetReader {
         reader: &mut Reader<&[u8]>,
         gaps: &mut BTreeSet<Gap>,
     ) -> Option<String> {
+        let style = attribute(cell, "s").and_then(|index| index.parse().ok()).unwrap_or(0);
+        let font = self.styles.font(style);
         let (mut value, mut formula) = (String::new(), None);
         loop {
             match reader.read_event().ok()? {
                 Event::Start(inner) => match inner.local_name().as_ref() {
                     b"v" => value = content(reader)?,
                     b"f" => formula = Some(content(reader)?),
-                    b"is" => value = rich_text(reader)?,
+                    b"is" => value = rich_text(reader)?.shown(font),
                     _ => _ = reader.read_to_end(inner.name()).ok()?,
                 },
                 Event::End(_) => break,
@@ -257,7 +270,6 @@ impl SheetReader {
                 _ => {}
             }
         }
-        let style = attribute(cell, "s").and_then(|index| index.parse().ok()).unwrap_or(0);
         let text = match (attribute(cell, "t").as_deref(), formula) {
             (Some("str"), _) => unescape_characters(value),
             (_, Some(formula)) if value.is_empty() => {
@@ -265,7 +277,9 @@ impl SheetReader {
                 format!("={formula}")
             }
             _ if value.is_empty() => value,
-            (Some("s"), _) => self.strings.get(value.trim().parse::<usize>().ok()?)?.clone(),
+            (Some("s"), _) => {
+                self.strings.get(value.trim().parse::<usize>().ok()?)?.clone().shown(font)
+            }
             (Some("b"), _) => if is_true(Some(&value)) { "TRUE" } else { "FALSE" }.to_owned(),
             (Some("n") | None, _) => self.styles.show(&value, style),
             _ => value,
@@ -277,7 +291,7 @@ impl SheetReader {
             text
         };
         Some(match text.trim() {
-            shown if !shown.is_empty() && self.styles.is_struck(style) && !shown.contains("~~") => {
+            shown if !shown.is_empty() && font.is_struck && !shown.contains("~~") => {
                 format!("~~{shown}~~")
             }
             shown if shown.len() < text.len() => shown.to_owned(),

@@ -3,11 +3,11 @@
 //! The format has no tables, only groups of text boxes that are marked as one. anydoc gives their
 //! texts one after another, so the groups are found here and put in the place of those texts.
 
-use super::blocks::paragraph;
+use super::ppt::{MAIN_STREAM, MAX_DEPTH, Record, records};
+use super::stream;
 use anydoc::model::{Block, Cell, Table, TableKind, inlines_to_plain_text};
 use memchr::memmem;
 use std::collections::BTreeMap;
-use std::io::{Cursor, Read};
 
 // Record types, from [MS-ODRAW] and [MS-PPT].
 const GROUP: u16 = 0xf003;
@@ -15,21 +15,9 @@ const SHAPE: u16 = 0xf004;
 const PLACE_IN_GROUP: u16 = 0xf00f;
 const TEXT_BOX: u16 = 0xf00d;
 const MORE_PROPERTIES: u16 = 0xf122;
-const UTF16_TEXT: u16 = 0x0fa0;
-const LATIN1_TEXT: u16 = 0x0fa8;
 const TABLE_PROPERTY: u16 = 0x039f;
 
-const MAX_DEPTH: usize = 32;
 const MAX_COLUMNS: usize = 256;
-
-#[derive(Clone, Copy)]
-struct Record<'a> {
-    kind: u16,
-    is_container: bool,
-    /// For a list of properties, how many it has.
-    instance: usize,
-    body: &'a [u8],
-}
 
 struct TextBox {
     left: i32,
@@ -38,9 +26,9 @@ struct TextBox {
 }
 
 /// Replaces each run of blocks that holds exactly the text of a table by that table.
-pub(super) fn restore(file: &[u8], blocks: Vec<Block>) -> Vec<Block> {
+pub(crate) fn restore(file: &[u8], blocks: Vec<Block>) -> Vec<Block> {
     let mut tables = Vec::new();
-    find_tables(&main_stream(file).unwrap_or_default(), 0, &mut tables);
+    find_tables(&stream(file, MAIN_STREAM).unwrap_or_default(), 0, &mut tables);
     let (mut all_text, mut offsets) = (String::new(), vec![0]);
     for block in &blocks {
         push_text(block, &mut all_text);
@@ -55,7 +43,9 @@ pub(super) fn restore(file: &[u8], blocks: Vec<Block>) -> Vec<Block> {
             let end = offsets.binary_search(&(at + text.len())).ok()?;
             (end > first && !by_first_block.contains_key(&first)).then_some(first..end)
         });
-        if let (Some(place), Some(table)) = (place, grid(&cells)) {
+        if let Some(place) = place
+            && let Some(table) = grid(&cells, &blocks[place.clone()], &offsets[place.clone()])
+        {
             by_first_block.insert(place.start, (place.end, table));
         }
     }
@@ -74,28 +64,6 @@ pub(super) fn restore(file: &[u8], blocks: Vec<Block>) -> Vec<Block> {
     restored
 }
 
-fn main_stream(file: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut file = cfb::CompoundFile::open(Cursor::new(file))?;
-    file.open_stream("PowerPoint Document")?.read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
-fn records(mut bytes: &[u8]) -> impl Iterator<Item = Record<'_>> {
-    std::iter::from_fn(move || {
-        let (&[a, b, c, d, ref length @ ..], rest) = bytes.split_first_chunk::<8>()?;
-        let body;
-        (body, bytes) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
-        let (options, kind) = (u16::from_le_bytes([a, b]), u16::from_le_bytes([c, d]));
-        Some(Record {
-            kind,
-            is_container: options & 15 == 15,
-            instance: usize::from(options >> 4),
-            body,
-        })
-    })
-}
-
 impl<'a> Record<'a> {
     fn children(self, kind: u16) -> impl Iterator<Item = Record<'a>> {
         records(self.body).filter(move |child| child.kind == kind)
@@ -105,7 +73,7 @@ impl<'a> Record<'a> {
     fn is_table(self) -> bool {
         let own_shape = self.children(SHAPE).take(1);
         own_shape.flat_map(|shape| shape.children(MORE_PROPERTIES)).any(|list| {
-            let mut properties = list.body.as_chunks::<6>().0.iter().take(list.instance);
+            let mut properties = list.body.as_chunks::<6>().0.iter().take(list.instance().into());
             properties.any(|&[a, b, ..]| u16::from_le_bytes([a, b]) & 0x3fff == TABLE_PROPERTY)
         })
     }
@@ -116,20 +84,14 @@ impl<'a> Record<'a> {
         else {
             return None;
         };
-        let mut text = String::new();
-        for Record { kind, body, .. } in records(self.children(TEXT_BOX).next()?.body) {
-            match kind {
-                UTF16_TEXT => text += &encoding_rs::UTF_16LE.decode_without_bom_handling(body).0,
-                LATIN1_TEXT => text += &encoding_rs::mem::decode_latin1(body),
-                _ => {}
-            }
-        }
+        let texts = records(self.children(TEXT_BOX).next()?.body).filter_map(Record::text);
+        let text = String::from_utf16_lossy(&Vec::from_iter(texts.flatten()));
         Some(TextBox { left: i32::from_le_bytes(left), top: i32::from_le_bytes(top), text })
     }
 }
 
 fn find_tables(bytes: &[u8], depth: usize, tables: &mut Vec<Vec<TextBox>>) {
-    for record in records(bytes).filter(|record| record.is_container && depth < MAX_DEPTH) {
+    for record in records(bytes).filter(|record| record.is_container() && depth < MAX_DEPTH) {
         if record.kind == GROUP && record.is_table() {
             tables.push(record.children(SHAPE).filter_map(Record::text_box).collect());
         } else {
@@ -139,7 +101,9 @@ fn find_tables(bytes: &[u8], depth: usize, tables: &mut Vec<Vec<TextBox>>) {
 }
 
 /// Each distinct left edge begins a column, and each distinct top edge a row.
-fn grid(cells: &[TextBox]) -> Option<Table> {
+///
+/// The cells get the blocks that hold their text, since those have its styles.
+fn grid(cells: &[TextBox], blocks: &[Block], offsets: &[usize]) -> Option<Table> {
     let mut columns = Vec::from_iter(cells.iter().map(|cell| cell.left));
     columns.sort_unstable();
     columns.dedup();
@@ -147,11 +111,15 @@ fn grid(cells: &[TextBox]) -> Option<Table> {
         return None;
     }
     let mut rows = BTreeMap::new();
+    let mut blocks = blocks.iter().zip(offsets).peekable();
+    let mut cell_end = offsets[0];
     for cell in cells {
         let row =
             rows.entry(cell.top).or_insert_with(|| vec![Cell::new(Vec::new()); columns.len()]);
-        let lines = cell.text.split(['\r', '\u{b}']).map(|line| paragraph(line.to_owned()));
-        row[columns.binary_search(&cell.left).ok()?].blocks.extend(lines);
+        cell_end += visible(&cell.text).map(char::len_utf8).sum::<usize>();
+        while let Some((block, _)) = blocks.next_if(|(_, start)| **start < cell_end) {
+            row[columns.binary_search(&cell.left).ok()?].blocks.push(block.clone());
+        }
     }
     Some(Table::from_rows(rows.into_values().collect(), 1, TableKind::Data))
 }
